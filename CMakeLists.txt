@@ -97,6 +97,7 @@ target_sources(nccl PRIVATE ${version_source} ${transports_source})
 set_target_properties(nccl PROPERTIES SOVERSION 2)
 
 add_subdirectory(bench)
+add_subdirectory(tools/lockstep)
 
 if(LOCKSTEP_TESTS)
   enable_testing()
