@@ -1,6 +1,6 @@
 add_library(bench_common OBJECT
   buffers.c collectives.c costs.c device.c device_host.c fail.c kinds.c launch.c launch_env.c
-  library.c measure.c options.c pattern.c report.c sweep.c team.c)
+  library.c measure.c options.c pattern.c progress.c report.c run.c sweep.c team.c)
 find_package(Threads REQUIRED)
 target_compile_definitions(bench_common PUBLIC _GNU_SOURCE)
 target_include_directories(bench_common PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -110,6 +110,10 @@ const Collective *collectives_find(const char *name) {
   FAIL("there is no benchmark of %s", name);
 }
 
+const Collective *collectives_at(size_t index) {
+  return index < COUNT_OF(collectives) ? &collectives[index] : NULL;
+}
+
 bool collectives_has_root(const Collective *collective) {
   return collective->source == FROM_ROOT || collective->output_only_at_root;
 }

@@ -44,6 +44,9 @@ typedef struct {
 
 const Collective *collectives_find(const char *name);
 
+/* NULL past the last. */
+const Collective *collectives_at(size_t index);
+
 bool collectives_has_root(const Collective *collective);
 int collectives_input_blocks(const Collective *collective, int ranks);
 int collectives_output_blocks(const Collective *collective, int ranks);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+int fail_status = EXIT_FAILURE;
+
 void fail_print(const char *format, ...) {
   char text[4096];
   va_list arguments;
@@ -18,7 +20,7 @@ void fail_print(const char *format, ...) {
 
 void fail_exit(void) {
   fflush(NULL);
-  _exit(EXIT_FAILURE);
+  _exit(fail_status);
 }
 
 static void on_alarm(int number) {

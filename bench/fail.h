@@ -9,7 +9,10 @@
 /* Prints one line to stderr. */
 void fail_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Exits with status 1. It skips exit handlers, which could wait for a stuck kernel or thread. */
+/* 1, unless the program says otherwise. */
+extern int fail_status;
+
+/* Exits with fail_status. It skips exit handlers, which could wait for a stuck kernel or thread. */
 _Noreturn void fail_exit(void);
 
 #define FAIL(...) (fail_print(__VA_ARGS__), fail_exit())

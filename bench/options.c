@@ -118,8 +118,7 @@ static Spelling spell(const Flag *flag) {
   return spelling;
 }
 
-static _Noreturn void print_help(void) {
-  printf("usage: %s [FLAG VALUE]...\n\n", program_invocation_short_name);
+void options_print_flags(void) {
   for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
     if (flag->syntax == REFUSED) continue;
     printf("  %-21s %s", spell(flag).text, flag->help);
@@ -127,6 +126,11 @@ static _Noreturn void print_help(void) {
     printf("\n");
   }
   printf("\nSizes may end in K, M or G. Under mpirun, srun or torchrun, leave out --ranks.\n");
+}
+
+static _Noreturn void print_help(void) {
+  printf("usage: %s [FLAG VALUE]...\n\n", program_invocation_short_name);
+  options_print_flags();
   exit(EXIT_SUCCESS);
 }
 

@@ -24,6 +24,8 @@ typedef struct {
 /* Does not return after bad input or --help. */
 Options options_parse(int argc, char **argv);
 
+void options_print_flags(void);
+
 /* Reads a whole number from `least` to `most`, or fails, calling it `what`. */
 int options_integer(const char *what, const char *text, int least, int most);
 

@@ -15,6 +15,16 @@ static bool compares(const Job *job) {
   return job->library_count > 1;
 }
 
+static bool share_gpu(const RankInfo *a, const RankInfo *b) {
+  return memcmp(a->identity.uuid, b->identity.uuid, sizeof a->identity.uuid) == 0;
+}
+
+static int version_of(const Library *library) {
+  int version = 0;
+  library_check(library, library->ncclGetVersion(&version), "ncclGetVersion");
+  return version;
+}
+
 static void print_settings(const Job *job, bool use_graph) {
   const Options *options = &job->options;
   bool by_factor = options->step_factor > 1;
@@ -30,16 +40,14 @@ static void print_settings(const Job *job, bool use_graph) {
          options->registration);
   for (int i = 0; i < job->library_count; i++) {
     const Library *library = &job->libraries[i];
-    int version = 0;
-    library_check(library, library->ncclGetVersion(&version), "ncclGetVersion");
-    printf("# %s %s, version %d\n", i == LIBRARY_LINKED ? "Library" : "vs", library->name, version);
+    printf("# %s %s, version %d\n", i == LIBRARY_LINKED ? "Library" : "vs", library->name,
+           version_of(library));
   }
   if (options->replays && !use_graph) printf("# -G is ignored: host memory has no graphs\n");
 }
 
 static bool take_turns(const RankInfo *a, const RankInfo *b) {
-  return a->device != DEVICE_HOST && !a->identity.under_mps && a->pid != b->pid &&
-         memcmp(a->identity.uuid, b->identity.uuid, sizeof a->identity.uuid) == 0;
+  return a->device != DEVICE_HOST && !a->identity.under_mps && a->pid != b->pid && share_gpu(a, b);
 }
 
 static void print_ranks(const RankInfo *ranks, int count) {
@@ -73,6 +81,24 @@ static void print_headings(const Job *job) {
   printf("\n");
 }
 
+static void write_json_header(FILE *json, const Job *job, const RankInfo *ranks, bool use_graph) {
+  int gpus = 0;
+  for (int i = 0; i < job->ranks; i++) {
+    bool is_new = ranks[i].device != DEVICE_HOST;
+    for (int j = 0; j < i && is_new; j++) is_new = !share_gpu(&ranks[i], &ranks[j]);
+    gpus += is_new;
+  }
+  fprintf(json, "{\"collective\": \"%s\", \"ranks\": %d, \"gpus\": %d, \"device\": \"",
+          job->collective->name, job->ranks, gpus);
+  for (const char *c = ranks->identity.name; *c; c++) {
+    fputc(*c < ' ' || *c > '~' || *c == '"' || *c == '\\' ? '?' : *c, json);
+  }
+  fprintf(json, "\", \"graph\": %s, ", use_graph ? "true" : "false");
+  if (compares(job))
+    fprintf(json, "\"vs_version\": %d, ", version_of(&job->libraries[LIBRARY_OTHER]));
+  fprintf(json, "\"results\": [");
+}
+
 Report report_begin(const Team *team, const RankInfo *ranks, bool use_graph) {
   const Job *job = team->job;
   Report report = {.job = job, .prints = team->number == 0};
@@ -80,8 +106,7 @@ Report report_begin(const Team *team, const RankInfo *ranks, bool use_graph) {
   if (job->options.json_path) {
     report.json = fopen(job->options.json_path, "we");
     if (!report.json) FAIL("cannot write %s: %s", job->options.json_path, strerror(errno));
-    fprintf(report.json, "{\"collective\": \"%s\", \"ranks\": %d, \"graph\": %s, \"results\": [",
-            job->collective->name, job->ranks, use_graph ? "true" : "false");
+    write_json_header(report.json, job, ranks, use_graph);
   }
   print_settings(job, use_graph);
   print_ranks(ranks, job->ranks);

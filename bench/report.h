@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "measure.h"
+#include "progress.h"
 
 typedef struct {
   int pid, device;
@@ -21,6 +22,7 @@ typedef struct {
   const Job *job;
   bool prints;
   FILE *json;
+  Progress progress;
   uint64_t rows, wrong, ratios;
   double bus_bandwidth_sum, log_ratio_sums[PLACEMENT_COUNT];
 } Report;

@@ -42,11 +42,13 @@ static void sweep_sizes(const Team *team, Case test, bool use_graph, Report *rep
        size = next_size(options, size)) {
     collectives_fit(team->job->collective, team->job->ranks, size, &test);
     Row row = {.test = test};
+    if (report->prints) progress_show(&report->progress, report->rows, test.size);
     for (Placement placement = OUT_OF_PLACE; placement < PLACEMENT_COUNT; placement++) {
       for (int library = 0; library < team->job->library_count; library++) {
         row.results[library][placement] = measure(team, &test, library, placement, use_graph);
       }
     }
+    if (report->prints) progress_hide(&report->progress);
     report_row(report, &row);
   }
 }
@@ -55,10 +57,30 @@ static bool is_chosen(int choice, int value) {
   return choice == OPTIONS_ALL || choice == value;
 }
 
+static int chosen_op(const Job *job) {
+  return job->collective->source == FROM_ALL_REDUCED ? job->options.op : ncclSum;
+}
+
+/* Zero if the run never stops. */
+static uint64_t count_rows(const Job *job) {
+  const Options *options = &job->options;
+  uint64_t sizes = 0;
+  if (options->step_factor == 1) {
+    sizes = (options->max_bytes - options->min_bytes) / options->step_bytes + 1;
+  } else {
+    for (size_t size = options->min_bytes; size <= options->max_bytes;
+         size = next_size(options, size))
+      sizes++;
+  }
+  uint64_t types = options->type == OPTIONS_ALL ? ncclNumTypes : 1;
+  uint64_t ops = chosen_op(job) == OPTIONS_ALL ? KINDS_OP_COUNT : 1;
+  return sizes * types * ops * (uint64_t)options->cycles;
+}
+
 static void sweep_cases(const Team *team, bool use_graph, Report *report) {
   const Options *options = &team->job->options;
   const Collective *collective = team->job->collective;
-  int op = collective->source == FROM_ALL_REDUCED ? options->op : ncclSum;
+  int op = chosen_op(team->job);
   Case test = {.root = collectives_has_root(collective) ? options->root : -1};
   for (test.type = 0; test.type < ncclNumTypes; test.type++) {
     for (test.op = 0; test.op < KINDS_OP_COUNT; test.op++) {
@@ -74,6 +96,7 @@ bool sweep_run(const Team *team) {
   bool use_graph = can_use_graph(team->job, ranks);
   Report report = report_begin(team, ranks, use_graph);
   free(ranks);
+  report.progress = progress_begin(count_rows(team->job));
   int cycles = team->job->options.cycles;
   for (long cycle = 0; cycles == 0 || cycle < cycles; cycle++) {
     sweep_cases(team, use_graph, &report);

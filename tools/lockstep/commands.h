@@ -1,4 +1,5 @@
 /* Each command gets its own name as argv[0], and returns the exit status. */
 #pragma once
 
+int bench_command(int argc, char **argv);
 int version_command(int argc, char **argv);

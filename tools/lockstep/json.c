@@ -18,8 +18,7 @@ json_t *json_text(const char *text) {
 
 void json_print(json_t *value) {
   if (!value) command_fail(EXIT_UNABLE, "cannot build the JSON");
-  if (json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) != 0 ||
-      putchar('\n') == EOF || fflush(stdout) != 0) {
+  if (json_dumpf(value, stdout, JSON_LAYOUT) != 0 || putchar('\n') == EOF || fflush(stdout) != 0) {
     command_fail(EXIT_UNABLE, "cannot write the JSON: %s", strerror(errno));
   }
   json_decref(value);

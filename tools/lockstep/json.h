@@ -3,6 +3,8 @@
 
 #include <jansson.h>
 
+enum { JSON_LAYOUT = JSON_INDENT(2) | JSON_REAL_PRECISION(9) };
+
 /* A string for any bytes, through terminal_clean: json_string refuses those that are not UTF-8.
  * NULL gives null. In json_pack, pass it as "o". */
 json_t *json_text(const char *text);

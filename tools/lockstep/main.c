@@ -12,6 +12,7 @@ static const struct command {
   int (*run)(int argc, char **argv);
   const char *summary;
 } commands[] = {
+    {"bench", bench_command, "time a collective, check its results, and plot them"},
     {"version", version_command, "print the version and the library's path"},
     {0},
 };

@@ -1,0 +1,17 @@
+/* One run of a benchmark, from starting its processes to ending its communicators. */
+#ifndef BENCH_RUN_H_
+#define BENCH_RUN_H_
+
+#include "collectives.h"
+#include "options.h"
+
+typedef struct {
+  bool passed;
+  bool has_reported; /* this is the process that printed the table and wrote the JSON */
+} Verdict;
+
+/* Returns in every process that has ranks. With --ranks those are children of the caller, which
+ * itself exits when they have. */
+Verdict run_benchmark(const Collective *collective, const Options *options);
+
+#endif
