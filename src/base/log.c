@@ -182,6 +182,16 @@ void log_warn_at(const char *file, int line, const char *format, ...) {
   write_line(edition->output, &text);
 }
 
+void log_tell(const char *format, ...) {
+  char message[ERROR_TEXT_BYTES];
+  struct text text = text_begin(message, sizeof message);
+  va_list arguments;
+  va_start(arguments, format);
+  text_add_list(&text, format, arguments);
+  va_end(arguments);
+  write_to_stderr(message);
+}
+
 void log_set_device(int device) {
   current_device = device;
 }

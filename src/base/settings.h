@@ -100,6 +100,8 @@ struct settings {
   char host_id[SETTING_TEXT_BYTES];
   char comm_id[SETTING_TEXT_BYTES];
   char secret[SETTING_TEXT_BYTES];
+  bool announces; /* LOCKSTEP_ANNOUNCE */
+  char announce_file[SETTING_TEXT_BYTES];
   char comm_name[SETTING_TEXT_BYTES]; /* config.commName */
   struct verbs_settings verbs;
   struct debug_settings debug;

@@ -225,6 +225,13 @@ const struct setting settings_table[] = {
    .help = "With NCCL_COMM_ID, what a rank must know to join. Without it the port is open to "
            "anyone until all ranks have met."},
 
+  {.names = {"LOCKSTEP_ANNOUNCE"}, FIELD(announces, flag), SWITCH, .preset = "off",
+   .help = "Makes each process print, at its first init, that this library serves it, and warn "
+           "if it has loaded another NCCL too. `lockstep run` sets it."},
+
+  {.names = {"LOCKSTEP_ANNOUNCE_FILE"}, FIELD(announce_file, text),
+   .help = "A file of the user's, which must exist, that gets the same for `lockstep run` to read."},
+
   {CONFIG_TEXT(commName), FIELD(comm_name, text),
    .help = "The communicator's name in messages."},
 

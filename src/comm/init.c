@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "comm/announce.h"
 #include "comm/build.h"
 #include "comm/family.h"
 #include "comm/group.h"
@@ -129,6 +130,7 @@ static ncclResult_t run(const struct chore *chore) {
   const struct init *init = chore->context;
   log_set_device(comm_device(init->comm));
   log_banner((int)init->comm->rank);
+  announce_init(&init->comm->settings, init->comm->rank, init->comm->ranks);
   bootstrap_dismiss(&init->spare_id, 1, ncclInvalidUsage,
                     "this id is not the first that the other ranks passed to "
                     "ncclCommInitRankScalable. All must pass the ids in the same order.");

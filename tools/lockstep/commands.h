@@ -2,4 +2,6 @@
 #pragma once
 
 int bench_command(int argc, char **argv);
+int env_command(int argc, char **argv);
+int run_command(int argc, char **argv);
 int version_command(int argc, char **argv);

@@ -12,6 +12,8 @@ static const struct command {
   int (*run)(int argc, char **argv);
   const char *summary;
 } commands[] = {
+    {"run", run_command, "run a program with Lockstep in place of NCCL"},
+    {"env", env_command, "print the variables that do the same, for a job script or a container"},
     {"bench", bench_command, "time a collective, check its results, and plot them"},
     {"version", version_command, "print the version and the library's path"},
     {0},

@@ -1,0 +1,16 @@
+/* The variables that put Lockstep in place of NCCL. */
+#pragma once
+
+#include <stdbool.h>
+
+enum { SWAP_VARIABLES = 3 };
+
+struct swap {
+  struct variable {
+    const char *name;
+    const char *value;
+  } variables[SWAP_VARIABLES];
+};
+
+/* Keeps what else LD_PRELOAD holds now. The values last as long as the process. */
+struct swap swap_prepare(bool announces);
