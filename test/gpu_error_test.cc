@@ -57,6 +57,34 @@ TEST(HostCudaError, InInitReachesAllRanks) {
                         gpu + Phrases{"while Lockstep waited"});
 }
 
+// `old` is one of the failing driver's variables, and `load` its answer to the kernels.
+void expect_misfit(const char *old, int value, CUresult load, const Phrases &phrases) {
+  Noticeboard board;
+  run_processes(Memory::host, 2, [&](Rank &rank) {
+    board.sign_in(rank);
+    ncclUniqueId id = rank.fresh_id();
+    if (rank.is_last()) {
+      use_failing_driver();
+      set_env(old, std::to_string(value));
+      make_fail("cuModuleLoadData", load);
+    }
+    expect_init_failure(rank, id, ncclUnhandledCudaError, board.naming(1) + phrases);
+  });
+}
+
+TEST(HostCudaError, NamesAGpuOrDriverThatIsTooOld) {
+  expect_misfit("FAILING_VERSION", 12020, CUDA_SUCCESS,
+                {"driver is too old", "for CUDA 12.2", "needs 12.3", "LOCKSTEP_DEVICE=host"});
+  expect_misfit("FAILING_ARCHITECTURE", 70, CUDA_ERROR_NO_BINARY_FOR_GPU,
+                {"GPU is too old", "Model T", "capability 7.0", "needs 7.5", "0000:3B:00.0"});
+  expect_misfit("FAILING_ARCHITECTURE", 86, CUDA_ERROR_NO_BINARY_FOR_GPU,
+                {"no kernels for Model T", "-DLOCKSTEP_CUDA_ARCHS=86"});
+  if (CUDA_VERSION > 12030) {
+    expect_misfit("FAILING_VERSION", 12030, CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+                  {"driver is too old for this build", "for CUDA 12.3", "Update"});
+  }
+}
+
 void expect_all_hear(Rank &rank, ncclComm_t handle, const Phrases &phrases) {
   ncclResult_t state = ncclSuccess;
   EXPECT_TRUE(eventually(

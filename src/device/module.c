@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "device/arguments.h"
+#include "device/misfit.h"
 
 /* From the build: device/kernels.cu for each architecture. */
 extern const unsigned char lockstep_fatbin[];
@@ -48,12 +49,9 @@ static ncclResult_t find_kernels(CUmodule image, struct module *module) {
 }
 
 static ncclResult_t load(struct module *module) {
-  ncclResult_t result = CUDA_CALL(cuModuleLoadData, &module->image, lockstep_fatbin);
-  if (result == ncclSuccess) return find_kernels(module->image, module);
-  return error_set(result,
-                   "cannot load the kernels, which were built for architectures %s: %s. Is the "
-                   "driver older than the compiler that built them?",
-                   LOCKSTEP_CUDA_ARCHS, error_text());
+  CUresult result = cuda.cuModuleLoadData(&module->image, lockstep_fatbin);
+  if (result == CUDA_SUCCESS) return find_kernels(module->image, module);
+  return misfit_explain(cuda_check(result, "cuModuleLoadData"), result, LOCKSTEP_CUDA_ARCHS);
 }
 
 static ncclResult_t find_or_load(unsigned long long context, const struct module **module) {

@@ -7,6 +7,9 @@
 /* Expands first, since cuda.h renames functions to their current versions. */
 #define SYMBOL(name) #name
 
+/* The first with cuStreamGetCaptureInfo_v3. */
+enum { OLDEST_DRIVER = 12030 };
+
 struct cuda_driver cuda;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -65,12 +68,23 @@ ncclResult_t cuda_check(CUresult result, const char *function) {
 static ncclResult_t resolve(void *library, const char *name, void **function) {
   *function = dlsym(library, name);
   if (*function) return ncclSuccess;
-  return error_set(ncclUnhandledCudaError, "it lacks %s, so it is older than CUDA 12.3", name);
+  return error_set(ncclUnhandledCudaError, "it lacks %s", name);
 }
 
-static ncclResult_t start_driver(void) {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library) return ncclSuccess;
+static ncclResult_t check_age(void *library) {
+  __typeof__(cuDriverGetVersion) *get_version = NULL;
+  *(void **)&get_version = dlsym(library, "cuDriverGetVersion");
+  int version = 0;
+  /* The toolkit's stub gives no version, and passes for a machine without GPUs. */
+  if (!get_version || get_version(&version) != CUDA_SUCCESS || version >= OLDEST_DRIVER)
+    return ncclSuccess;
+  return error_set(ncclUnhandledCudaError,
+                   "the CUDA driver is too old: it is for CUDA %d.%d, and Lockstep needs %d.%d "
+                   "(driver 545) or later. Update it",
+                   CUDA_RELEASE(version), CUDA_RELEASE(OLDEST_DRIVER));
+}
+
+static ncclResult_t start_driver(void *library) {
   ncclResult_t found = ncclSuccess;
 #define X(name) found = found ? found : resolve(library, SYMBOL(name), (void **)&cuda.name);
   CUDA_FUNCTIONS(X)
@@ -82,13 +96,20 @@ static ncclResult_t start_driver(void) {
   return CUDA_CALL(cuDeviceGetCount, &devices);
 }
 
+static ncclResult_t open_driver(void) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library) return ncclSuccess;
+  TRY(check_age(library));
+  ncclResult_t result = start_driver(library);
+  if (result == ncclSuccess) return result;
+  return error_set(result, "the CUDA driver is installed but does not work: %s. Repair it",
+                   error_text());
+}
+
 static void load(void) {
-  ncclResult_t result = start_driver();
+  ncclResult_t result = open_driver();
   if (result == ncclSuccess) return;
-  error_set(result,
-            "the CUDA driver is installed but does not work: %s. Repair it, or set "
-            "LOCKSTEP_DEVICE=host to run on host memory.",
-            error_text());
+  error_set(result, "%s, or set LOCKSTEP_DEVICE=host to run on host memory.", error_text());
   error_save(&outcome, result);
 }
 

@@ -15,12 +15,14 @@
   X(cuDeviceCanAccessPeer)                \
   X(cuDeviceGetAttribute)                 \
   X(cuDeviceGetCount)                     \
+  X(cuDeviceGetName)                      \
   X(cuDeviceGetP2PAttribute)              \
   X(cuDeviceGetPCIBusId)                  \
   X(cuDeviceGetUuid_v2)                   \
   X(cuDevicePrimaryCtxGetState)           \
   X(cuDevicePrimaryCtxRelease)            \
   X(cuDevicePrimaryCtxRetain)             \
+  X(cuDriverGetVersion)                   \
   X(cuEventCreate)                        \
   X(cuEventDestroy)                       \
   X(cuEventQuery)                         \
@@ -71,6 +73,9 @@
   X(cuThreadExchangeStreamCaptureMode)    \
   X(cuUserObjectCreate)                   \
   X(cuUserObjectRelease)
+
+/* The two numbers of a version such as CUDA_VERSION, for "%d.%d". */
+#define CUDA_RELEASE(version) (version) / 1000, (version) % 1000 / 10
 
 struct cuda_driver {
 #define X(name) __typeof__(name) *(name);

@@ -1,5 +1,6 @@
 /* A CUDA driver with one GPU that gets a rank through init, until the call that FAILING_CALL names
- * returns FAILING_RESULT. The only kernel that it can run is the probe's copy. */
+ * returns FAILING_RESULT. The only kernel that it can run is the probe's copy. FAILING_VERSION and
+ * FAILING_ARCHITECTURE, such as 12020 and 70, give its age and its GPU's. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,9 +19,23 @@ static void copy(void *const *parameters) {
          (size_t) * (uint32_t *)parameters[2] * PAIR_BYTES);
 }
 
+static int number_in(const char *variable, int otherwise) {
+  const char *text = getenv(variable);
+  return text ? (int)strtol(text, NULL, 10) : otherwise;
+}
+
+static void give_attribute(int *value, CUdevice_attribute attribute) {
+  int architecture = number_in("FAILING_ARCHITECTURE", 90);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) *value = architecture / 10;
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) *value = architecture % 10;
+}
+
 static CUresult answer(const char *name, void *first, void *second, void *third) {
   const char *result = getenv("FAILING_RESULT");
   if (result && is(name, getenv("FAILING_CALL"))) return (CUresult)strtol(result, NULL, 10);
+  if (is(name, "cuDriverGetVersion")) *(int *)first = number_in("FAILING_VERSION", CUDA_VERSION);
+  if (is(name, "cuDeviceGetAttribute")) give_attribute(first, (CUdevice_attribute)(intptr_t)second);
+  if (is(name, "cuDeviceGetName")) snprintf(first, (size_t)(int)(intptr_t)second, "Model T");
   if (is(name, "cuDeviceGetCount")) *(int *)first = 1;
   if (is(name, "cuDeviceGetPCIBusId"))
     snprintf(first, (size_t)(int)(intptr_t)second, "0000:3B:00.0");
