@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(Lockstep VERSION 0.1.0 LANGUAGES C)
+project(Lockstep VERSION 0.1.0 LANGUAGES C DESCRIPTION "Collective communication in place of NCCL")
 
 option(LOCKSTEP_CUDA "Build the GPU executor, if nvcc is there" ON)
 option(LOCKSTEP_TESTS "Build the tests" OFF)
@@ -73,20 +73,22 @@ if(LOCKSTEP_CUDA)
   target_include_directories(lockstep_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
-# Only its header: the library is opened at run time.
+# The system's hwloc is opened at run time, so only its header is needed. A release holds its own.
+set(LOCKSTEP_HWLOC_ARCHIVE "" CACHE FILEPATH "A libhwloc.a to link, built with -fPIC")
+target_link_libraries(lockstep_objects PUBLIC ${LOCKSTEP_HWLOC_ARCHIVE})
 find_path(HWLOC_INCLUDE_DIR hwloc.h)
 if(HWLOC_INCLUDE_DIR)
   target_include_directories(lockstep_objects SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 else()
   message(STATUS "No hwloc.h: building without knowledge of the topology")
 endif()
-set_source_files_properties(src/topo/survey.c PROPERTIES
-  COMPILE_DEFINITIONS LOCKSTEP_HWLOC=$<BOOL:${HWLOC_INCLUDE_DIR}>)
+set_source_files_properties(src/topo/survey.c PROPERTIES COMPILE_DEFINITIONS
+  "LOCKSTEP_HWLOC=$<BOOL:${HWLOC_INCLUDE_DIR}>;LOCKSTEP_HWLOC_LINKED=$<BOOL:${LOCKSTEP_HWLOC_ARCHIVE}>")
 
 function(lockstep_add_library name)
   add_library(${name} SHARED)
   target_link_libraries(${name} PRIVATE lockstep_objects)
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   # nodelete: the thread behind an unused id may outlive a dlclose.
   target_link_options(${name} PRIVATE LINKER:--no-undefined LINKER:--as-needed LINKER:-z,nodelete
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
@@ -95,13 +97,16 @@ endfunction()
 lockstep_add_library(nccl)
 target_sources(nccl PRIVATE ${version_source} ${transports_source})
 set_target_properties(nccl PROPERTIES SOVERSION 2)
+add_library(NCCL::nccl ALIAS nccl)
 
 add_subdirectory(bench)
 add_subdirectory(tools/lockstep)
+include(cmake/install.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()
   add_subdirectory(test)
+  add_subdirectory(test/packages)
   add_subdirectory(test/simulator)
 
   add_executable(settings_doc tools/settings_doc.c ${version_source} ${transports_source})

@@ -1,8 +1,9 @@
-# make        builds the library and the programs into build/
-# make bench  installs what is missing, builds, and runs a checked all-reduce sweep
-# make test   installs what is missing, builds, and runs the tests
-# make lint   installs what is missing, builds, and checks the source
-# make clean  removes the build folder
+# make          builds the library and the programs into build/
+# make bench    installs what is missing, builds, and runs a checked all-reduce sweep
+# make test     installs what is missing, builds, and runs the tests
+# make lint     installs what is missing, builds, and checks the source
+# make install  copies what was built to PREFIX, by default /opt/lockstep
+# make clean    removes the build folders
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
@@ -13,7 +14,7 @@ BENCH_FLAGS ?= --ranks 2 -b 8 -e 64M -f 2 --volume 256M -T 60
 
 CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
-.PHONY: all bench test lint clean
+.PHONY: all bench test lint install clean
 .NOTPARALLEL:
 
 # $(1) says whether to build the tests. Our own MAKEFLAGS would override --parallel.
@@ -48,5 +49,10 @@ lint:
 	$(call build,ON)
 	tools/lint $(BUILD)
 
+# It does not build, since under sudo it would not find nvcc, and would leave files of root's.
+install:
+	@test -e $(BUILD)/lib/libnccl.so.2 || { echo "Nothing is built yet: run make first." >&2; false; }
+	cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX:~/%=$(HOME)/%)")
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-host
+	rm -rf $(BUILD) $(BUILD)-host build-release

@@ -31,14 +31,6 @@ struct survey {
   hwloc_topology_t topology;
 };
 
-static bool resolve(struct survey *survey, void *library) {
-  bool has_all = true;
-#define X(name) has_all &= (survey->name = dlsym(library, #name)) != NULL;
-  HWLOC_FUNCTIONS(X)
-#undef X
-  return has_all;
-}
-
 static bool load(const struct survey *survey) {
   /* x86 would move the caller's thread from core to core, and pci repeats what hwloc reads from
    * sysfs. The others start a driver each. */
@@ -125,22 +117,46 @@ static const char *draw(const struct survey *survey, struct map *map) {
   return NULL;
 }
 
+static const char *take_survey(struct survey *survey, struct map *map) {
+  const char *failure = "hwloc cannot read it";
+  if (survey->hwloc_topology_init(&survey->topology) != 0) return failure;
+  if (load(survey)) failure = draw(survey, map);
+  survey->hwloc_topology_destroy(survey->topology);
+  return failure;
+}
+
+#if LOCKSTEP_HWLOC_LINKED
+
+const char *survey_host(struct map *map) {
+  *map = (struct map){0};
+#define X(name) .name = (name),
+  return take_survey(&(struct survey){HWLOC_FUNCTIONS(X)}, map);
+#undef X
+}
+
+#else
+
+static bool resolve(struct survey *survey, void *library) {
+  bool has_all = true;
+#define X(name) has_all &= (survey->name = dlsym(library, #name)) != NULL;
+  HWLOC_FUNCTIONS(X)
+#undef X
+  return has_all;
+}
+
 const char *survey_host(struct map *map) {
   *map = (struct map){0};
   /* Every hwloc 2 has this name, and the same objects. */
   void *library = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL);
   if (!library) return "libhwloc.so.15 is not installed";
   struct survey survey;
-  const char *failure = "hwloc cannot read it";
-  if (!resolve(&survey, library)) {
-    failure = "hwloc is older than 2.1";
-  } else if (survey.hwloc_topology_init(&survey.topology) == 0) {
-    if (load(&survey)) failure = draw(&survey, map);
-    survey.hwloc_topology_destroy(survey.topology);
-  }
+  const char *failure =
+      resolve(&survey, library) ? take_survey(&survey, map) : "hwloc is older than 2.1";
   dlclose(library);
   return failure;
 }
+
+#endif
 
 #else
 
