@@ -107,6 +107,7 @@ if(LOCKSTEP_TESTS)
   enable_testing()
   add_subdirectory(test)
   add_subdirectory(test/packages)
+  add_subdirectory(test/command)
   add_subdirectory(test/simulator)
 
   add_executable(settings_doc tools/settings_doc.c ${version_source} ${transports_source})

@@ -67,6 +67,7 @@ Launch launch_fork(int processes) {
 }
 
 ncclUniqueId launch_unique_id(const Launch *launch) {
+  if (launch->id) return *launch->id;
   ncclUniqueId id;
   /* An id is shorter than PIPE_BUF, so each read and write moves a whole one. */
   if (launch->forked && launch->process > 0) {

@@ -9,7 +9,8 @@ typedef struct {
   int process, processes;
   int local_process; /* its number among those on this host */
   bool forked;
-  int id_pipe[2]; /* if forked, carries the unique id from process 0 to the others */
+  int id_pipe[2];         /* if forked, carries the unique id from process 0 to the others */
+  const ncclUniqueId *id; /* if the process was handed one */
 } Launch;
 
 /* Forks `processes` children and returns in each; the parent exits when they have. CUDA does not

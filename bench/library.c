@@ -7,16 +7,23 @@
 
 #include "fail.h"
 
-Library library_linked(void) {
-#define LINK(function) .function = (function),
-  return (Library){.name = "libnccl.so.2", LIBRARY_FUNCTIONS(LINK)};
-#undef LINK
-}
-
 static void find(void *handle, const char *name, void *function) {
   void *address = dlsym(handle, name);
-  if (!address) FAIL("--vs: not an NCCL library of release 2.28 or later: %s", dlerror());
+  if (!address) FAIL("not an NCCL library of release 2.28 or later: %s", dlerror());
   memcpy(function, &address, sizeof address);
+}
+
+static Library find_all(void *handle, const char *name) {
+  Library library = {.name = name};
+#define FIND(function) find(handle, #function, &library.function);
+  LIBRARY_FUNCTIONS(FIND)
+#undef FIND
+  return library;
+}
+
+/* By name, so that a program can start even where an older NCCL is preloaded. */
+Library library_linked(void) {
+  return find_all(RTLD_DEFAULT, "libnccl.so.2");
 }
 
 Library library_load(const char *path) {
@@ -28,12 +35,7 @@ Library library_load(const char *path) {
    * DEEPBIND makes this one prefer its own. */
   void *handle = dlopen(absolute, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
   if (!handle) FAIL("--vs: %s", dlerror());
-
-  Library library = {.name = path};
-#define FIND(function) find(handle, #function, &library.function);
-  LIBRARY_FUNCTIONS(FIND)
-#undef FIND
-  return library;
+  return find_all(handle, path);
 }
 
 void library_explain(const Library *library, ncclResult_t result, const char *what) {

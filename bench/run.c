@@ -104,18 +104,22 @@ static Team number_ranks(Job *job, const Launch *launch) {
 }
 
 Verdict run_benchmark(const Collective *collective, const Options *options) {
+  Launch launch = start_processes(options);
+  return run_launched(collective, options, &launch);
+}
+
+Verdict run_launched(const Collective *collective, const Options *options, const Launch *launch) {
   Job job = {.options = *options,
              .collective = collective,
              .libraries = {library_linked()},
              .library_count = 1};
-  Launch launch = start_processes(&job.options);
-  Team process = number_ranks(&job, &launch);
+  Team process = number_ranks(&job, launch);
   /* Ranks on one GPU wait for each other, so their streams must not share a hardware queue. */
   if (process.size > 1) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   if (job.options.other_library) {
     job.libraries[job.library_count++] = library_load(job.options.other_library);
   }
-  ncclUniqueId id = launch_unique_id(&launch);
+  ncclUniqueId id = launch_unique_id(launch);
   bool passed = run_threads(&process, &id);
   /* Graphs go first: NCCL does not destroy a communicator that a graph still refers to. */
   team_close(&process);
@@ -124,5 +128,5 @@ Verdict run_benchmark(const Collective *collective, const Options *options) {
     team_leave(&process, library);
   }
   free(process.ranks);
-  return (Verdict){.passed = passed, .has_reported = launch.process == 0};
+  return (Verdict){.passed = passed, .has_reported = launch->process == 0};
 }

@@ -3,6 +3,7 @@
 #define BENCH_RUN_H_
 
 #include "collectives.h"
+#include "launch.h"
 #include "options.h"
 
 typedef struct {
@@ -13,5 +14,8 @@ typedef struct {
 /* Returns in every process that has ranks. With --ranks those are children of the caller, which
  * itself exits when they have. */
 Verdict run_benchmark(const Collective *collective, const Options *options);
+
+/* The same in a process whose place in the job is known. */
+Verdict run_launched(const Collective *collective, const Options *options, const Launch *launch);
 
 #endif

@@ -76,7 +76,8 @@ static void warn_of_other(const struct settings *settings) {
   log_warn(
       "%s (host %s, pid %d) has loaded a second NCCL, %s\n"
       "  %s Calls that go to that one are not checked, and cannot meet Lockstep's ranks.\n"
-      "  It was opened by its path or by another name. Have the program open libnccl.so.2.",
+      "  It was opened by its path or by another name than libnccl.so.2. That does no harm "
+      "if nothing calls it, as with JAX.",
       program.name, log_host(), getpid(), search.found,
       served == getpid() ? "Lockstep serves this process too."
                          : "None of its communicators is Lockstep's.");

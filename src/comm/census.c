@@ -5,25 +5,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/digest.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "os/machine.h"
 #include "topo/topo.h"
 
-/* Host names repeat across clusters of containers, and containers on one kernel cannot always
- * share memory, so both must match. */
-static uint64_t identify_host(const struct settings *settings) {
-  if (settings->host_id[0])
-    return digest_add(DIGEST_START, settings->host_id, strlen(settings->host_id));
-  return machine_host();
-}
-
 void census_describe(struct profile *profile, const struct ncclComm *comm) {
   const struct settings *settings = &comm->settings;
   memset(profile, 0, sizeof *profile);
-  profile->host = identify_host(settings);
+  profile->host = machine_host(settings->host_id);
   profile->kernel = machine_kernel();
   if (comm->gpu) profile->gpu = comm->gpu->facts;
   profile->spot = topo_spot(comm->gpu);

@@ -8,29 +8,9 @@
 
 enum { MOST_GROUPS = 6 };
 
-static const char *const LACKS[LACK_COUNT] = {
-    [LACK_NOTHING] = "no RDMA port",
-    [LACK_WISH] = "verbs turned off by NCCL_IB_DISABLE or NCCL_NET",
-    [LACK_HARDWARE] = "no RDMA device",
-    [LACK_BUILD] = "a Lockstep that was built without the headers of libibverbs",
-    [LACK_LIBRARY] = "no libibverbs.so.1 from rdma-core 32 or later",
-    [LACK_KIND] = "only devices that Lockstep cannot use, such as EFA or iWARP",
-    [LACK_ACCESS] =
-        "no device that libibverbs can open; it needs /dev/infiniband and the device's provider",
-    [LACK_SELECTION] = "no port that NCCL_IB_HCA selects",
-    [LACK_ACTIVE_PORT] = "no active port",
-};
-
-static enum lack find_ports(struct ncclComm *comm) {
-  const struct settings *settings = &comm->settings;
-  if (settings->verbs.disabled || settings->network == NETWORK_SOCKET) return LACK_WISH;
-  return LOCKSTEP_VERBS ? verbs_survey(&comm->nics) : nics_lack_if_present(LACK_BUILD);
-}
-
 struct rdma_facts rdma_survey(struct ncclComm *comm) {
   struct nics *nics = &comm->nics;
-  nics->settings = &comm->settings.verbs;
-  enum lack lack = find_ports(comm);
+  enum lack lack = nics_find(nics, &comm->settings);
   for (struct nic *nic = nics->list; nic < nics->list + nics->count; nic++)
     nic->distance = (uint8_t)topo_nic_distance(gpu_address(comm->gpu), nic->name);
   struct rdma_facts facts = nics_keep_best(nics);
@@ -41,7 +21,7 @@ struct rdma_facts rdma_survey(struct ncclComm *comm) {
 
 static void add_path(struct text *text, const struct rdma_facts *facts) {
   if (facts->layer == LAYER_NONE) {
-    text_add(text, "%s", LACKS[facts->lack < LACK_COUNT ? facts->lack : LACK_NOTHING]);
+    text_add(text, "%s", nics_lack_text(facts->lack));
   } else {
     text_add(text, "%s at %g Gb/s", nics_layer_name(facts->layer), facts->speed / 1e3);
   }

@@ -16,7 +16,7 @@ static ncclResult_t identify(int device, uint64_t *id) {
 }
 
 /* Of the links between GPUs, only NVLink carries atomics. */
-static bool has_nvlink(int device, int other) {
+bool gpu_has_nvlink(int device, int other) {
   int has_atomics = 0;
   cuda.cuDeviceGetP2PAttribute(&has_atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
                                device, other);
@@ -24,7 +24,7 @@ static bool has_nvlink(int device, int other) {
 }
 
 static enum distance distance_to(const struct gpu *gpu, int other, gpu_measure *measure) {
-  if (has_nvlink(gpu->device, other)) return DISTANCE_NVL;
+  if (gpu_has_nvlink(gpu->device, other)) return DISTANCE_NVL;
   char bus_id[GPU_BUS_ID_BYTES] = "";
   cuda.cuDeviceGetPCIBusId(bus_id, sizeof bus_id, other);
   return measure(gpu->bus_id, bus_id);
@@ -48,7 +48,7 @@ ncclResult_t gpu_limit_reach(struct gpu *gpu, enum distance farthest, gpu_measur
 
 static void list_nvlinks(struct gpu *gpu, int device_count) {
   for (int other = 0; other < device_count && gpu->nvlink_count < GPU_MOST_LISTED; other++) {
-    if (other != gpu->device && has_nvlink(gpu->device, other))
+    if (other != gpu->device && gpu_has_nvlink(gpu->device, other))
       cuda.cuDeviceGetPCIBusId(gpu->nvlinks[gpu->nvlink_count++], GPU_BUS_ID_BYTES, other);
   }
 }

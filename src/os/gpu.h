@@ -43,6 +43,9 @@ static inline const char *gpu_address(const struct gpu *gpu) {
 ncclResult_t gpu_open(struct gpu **gpu, int device);
 void gpu_close(struct gpu *gpu);
 
+/* Between two of the process's GPUs, by their numbers. */
+bool gpu_has_nvlink(int device, int other);
+
 /* Counts the GPUs beyond `farthest` as unreachable too. `measure` is for those without NVLink. */
 typedef enum distance gpu_measure(const char *bus_id, const char *other_bus_id);
 ncclResult_t gpu_limit_reach(struct gpu *gpu, enum distance farthest, gpu_measure *measure);

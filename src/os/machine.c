@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -38,7 +39,8 @@ static uint64_t network_namespace(void) {
   return cookie;
 }
 
-uint64_t machine_host(void) {
+uint64_t machine_host(const char *given_id) {
+  if (given_id[0]) return digest_add(DIGEST_START, given_id, strlen(given_id));
   uint64_t network = network_namespace();
   return add_name(digest_add(machine_kernel(), &network, sizeof network));
 }

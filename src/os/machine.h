@@ -7,5 +7,6 @@
 uint64_t machine_kernel(void);
 
 /* Equal for processes that can pass each other memory, which takes a local socket, and so one
- * network namespace. The host's name counts too: clones of a virtual machine share a boot id. */
-uint64_t machine_host(void);
+ * network namespace. The host's name counts too: clones of a virtual machine share a boot id.
+ * A `given_id` that is not empty replaces all that. */
+uint64_t machine_host(const char *given_id);

@@ -8,6 +8,29 @@
 /* One silent host may itself be at fault. */
 enum { MOST_SILENCES = 2 };
 
+static const char *const LACKS[LACK_COUNT] = {
+    [LACK_NOTHING] = "no RDMA port",
+    [LACK_WISH] = "verbs turned off by NCCL_IB_DISABLE or NCCL_NET",
+    [LACK_HARDWARE] = "no RDMA device",
+    [LACK_BUILD] = "a Lockstep that was built without the headers of libibverbs",
+    [LACK_LIBRARY] = "no libibverbs.so.1 from rdma-core 32 or later",
+    [LACK_KIND] = "only devices that Lockstep cannot use, such as EFA or iWARP",
+    [LACK_ACCESS] =
+        "no device that libibverbs can open; it needs /dev/infiniband and the device's provider",
+    [LACK_SELECTION] = "no port that NCCL_IB_HCA selects",
+    [LACK_ACTIVE_PORT] = "no active port",
+};
+
+enum lack nics_find(struct nics *nics, const struct settings *settings) {
+  nics->settings = &settings->verbs;
+  if (settings->verbs.disabled || settings->network == NETWORK_SOCKET) return LACK_WISH;
+  return LOCKSTEP_VERBS ? verbs_survey(nics) : nics_lack_if_present(LACK_BUILD);
+}
+
+const char *nics_lack_text(uint8_t lack) {
+  return LACKS[lack < LACK_COUNT ? lack : LACK_NOTHING];
+}
+
 /* Larger is better. */
 static uint64_t merit_of(const struct nic *nic) {
   return (uint64_t)nic->layer << 40 | (uint64_t)(UINT8_MAX - nic->distance) << 32 | nic->speed;

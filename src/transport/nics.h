@@ -59,6 +59,12 @@ struct nics {
  * result says why. Only in a build with verbs. */
 enum lack verbs_survey(struct nics *nics);
 
+/* The same in any build, unless the settings turn verbs off. They must outlive `nics`. */
+enum lack nics_find(struct nics *nics, const struct settings *settings);
+
+/* What a rank has in place of a port: "no active port". Accepts any number. */
+const char *nics_lack_text(uint8_t lack);
+
 /* Keeps the ports with the best link layer; of those the nearest; and of those the fastest. */
 struct rdma_facts nics_keep_best(struct nics *nics);
 

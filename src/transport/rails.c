@@ -106,7 +106,7 @@ static uint32_t match(struct rail rails[MAX_RAILS], const struct offer *near,
   return count;
 }
 
-static void add_end(struct text *text, const struct port_facts *port, const struct gid *gid) {
+void rail_describe_end(struct text *text, const struct port_facts *port, const struct gid *gid) {
   char address[INET6_ADDRSTRLEN];
   bool is_ipv4 = gid_is_ipv4(gid);
   inet_ntop(is_ipv4 ? AF_INET : AF_INET6, gid->bytes + (is_ipv4 ? IPV4_AT : 0), address,
@@ -127,9 +127,9 @@ ncclResult_t rails_find(struct rail rails[MAX_RAILS], uint32_t *count, const str
   if (*count > 0) return ncclSuccess;
   char buffer[256];
   struct text text = text_begin(buffer, sizeof buffer);
-  add_end(&text, &near->ports->facts, near->ports->gids);
+  rail_describe_end(&text, &near->ports->facts, near->ports->gids);
   text_add(&text, " against ");
-  add_end(&text, &far->ports->facts, far->ports->gids);
+  rail_describe_end(&text, &far->ports->facts, far->ports->gids);
   return error_set(ncclSystemError, "no two GIDs have the same family and version: %s", buffer);
 }
 
@@ -143,8 +143,8 @@ uint8_t rail_mtu(const struct rail *rail) {
 }
 
 void rail_describe(struct text *text, const struct rail *rail) {
-  add_end(text, &rail->near.port, &rail->near.gid);
+  rail_describe_end(text, &rail->near.port, &rail->near.gid);
   text_add(text, " to ");
-  add_end(text, &rail->far.port, &rail->far.gid);
+  rail_describe_end(text, &rail->far.port, &rail->far.gid);
   text_add(text, ", MTU %d", 128 << rail_mtu(rail));
 }

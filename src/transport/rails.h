@@ -65,6 +65,9 @@ uint8_t rail_mtu(const struct rail *rail);
 /* "mlx5_0:1 GID 3 (10.0.0.1, RoCE v2) to mlx5_1:1 GID 3 (10.0.0.2, RoCE v2), MTU 4096" */
 void rail_describe(struct text *text, const struct rail *rail);
 
+/* "mlx5_0:1 GID 3 (10.0.0.1, RoCE v2)" */
+void rail_describe_end(struct text *text, const struct port_facts *port, const struct gid *gid);
+
 bool gid_is_ipv4(const struct gid *gid);
 bool gid_is_within(const struct gid *gid, const struct gid *subnet);
 

@@ -1,9 +1,11 @@
 /* `lockstep bench`: the program of bench/, whose JSON it reads back to print or to plot. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -13,6 +15,7 @@
 #include "command.h"
 #include "commands.h"
 #include "json.h"
+#include "library_path.h"
 #include "plot.h"
 #include "terminal.h"
 
@@ -134,8 +137,8 @@ static struct request read_request(int argc, char **argv) {
 static void check_writable(const char *path) {
   if (!path || access(path, W_OK) == 0) return;
   char *copy = command_format("%s", path);
-  if (access(path, F_OK) == 0 || access(dirname(copy), W_OK) != 0) {
-    command_fail(EXIT_UNABLE, "cannot write %s: %s", path, strerror(errno ? errno : EACCES));
+  if (errno != ENOENT || access(dirname(copy), W_OK) != 0) {
+    command_fail(EXIT_UNABLE, "cannot write %s: %s", path, strerror(errno));
   }
   free(copy);
 }
@@ -173,7 +176,22 @@ static void deliver(const struct request *request, json_t *results, const char *
   json_decref(results);
 }
 
+/* Its figures would pass for Lockstep's. Only LD_PRELOAD comes before the program's RPATH. */
+static void refuse_other_library(void) {
+  Dl_info loaded;
+  struct stat theirs, ours;
+  if (!dladdr(dlsym(RTLD_DEFAULT, "ncclGetVersion"), &loaded) ||
+      stat(loaded.dli_fname, &theirs) != 0 || stat(library_path(), &ours) != 0 ||
+      (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino)) {
+    return;
+  }
+  command_fail(EXIT_USAGE,
+               "%s is loaded in place of %s. Unset LD_PRELOAD; --vs times another library",
+               loaded.dli_fname, library_path());
+}
+
 static int run(const struct request *request) {
+  refuse_other_library();
   Options options = read_options(request);
   const char *json_path = options.json_path;
   if (!request->as_json && !request->plot && !json_path) {

@@ -10,12 +10,14 @@
 static const struct command {
   const char *name;
   int (*run)(int argc, char **argv);
-  const char *summary;
+  const char *summary; /* NULL if only the program itself runs it */
 } commands[] = {
     {"run", run_command, "run a program with Lockstep in place of NCCL"},
     {"env", env_command, "print the variables that do the same, for a job script or a container"},
+    {"doctor", doctor_command, "check this host, or under a launcher the links between hosts"},
     {"bench", bench_command, "time a collective, check its results, and plot them"},
     {"version", version_command, "print the version and the library's path"},
+    {"trial", trial_command, NULL},
     {0},
 };
 
@@ -23,6 +25,7 @@ static void print_help(FILE *stream) {
   terminal_print(stream, STYLE_STRONG, "usage: lockstep COMMAND [ARGUMENT]...\n\n");
   fprintf(stream, "Lockstep works in place of NCCL, and says why a job hangs.\n\n");
   for (const struct command *command = commands; command->name; command++) {
+    if (!command->summary) continue;
     terminal_print(stream, STYLE_STRONG, "  %-9s", command->name);
     fprintf(stream, "%s\n", command->summary);
   }

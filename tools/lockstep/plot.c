@@ -109,9 +109,9 @@ static bool fits_the_axes(const struct point *point) {
 
 static void read_rows(struct plot *plot, json_t *rows) {
   for (size_t row = 0; row < json_array_size(rows); row++) {
-    struct sample samples[MOST_CURVES] = {0};
-    bool fits = true;
-    for (int i = 0; i < plot->curve_count; i++) {
+    struct sample samples[MOST_CURVES] = {read_sample(json_array_get(rows, row), keys[0])};
+    bool fits = fits_the_axes(&samples[0].point);
+    for (int i = 1; i < plot->curve_count; i++) {
       samples[i] = read_sample(json_array_get(rows, row), keys[i]);
       fits &= fits_the_axes(&samples[i].point);
     }

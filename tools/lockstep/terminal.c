@@ -42,6 +42,8 @@ void terminal_clean(char *text) {
 }
 
 bool terminal_is_live(FILE *stream) {
+  /* Open MPI gives each rank a terminal, wherever its own output goes. */
+  if (getenv("OMPI_COMM_WORLD_RANK")) return false;
   const char *kind = getenv("TERM");
   return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
 }
