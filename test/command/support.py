@@ -86,15 +86,18 @@ class Case(unittest.TestCase):
         self.finish(process)
         return shown.decode()
 
-    def start_ranks(self, words, ranks):
-        """Starts a process for each dict of variables, as torchrun would."""
-        # Bound but not listening, it keeps the port from others and leaves it to rank 0.
+    def reserve_port(self):
+        """Bound but not listening, a socket keeps the port from others and leaves it to rank 0."""
         holder = socket.socket()
         self.addCleanup(holder.close)
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
+
+    def start_ranks(self, words, ranks):
+        """Starts a process for each dict of variables, as torchrun would."""
         job = {"WORLD_SIZE": len(ranks), "LOCAL_RANK": 0, "MASTER_ADDR": "127.0.0.1"}
-        job["MASTER_PORT"] = holder.getsockname()[1] - 1
+        job["MASTER_PORT"] = self.reserve_port() - 1
         return [
             self.start(LOCKSTEP, *words, **{**job, "RANK": rank, **own})
             for rank, own in enumerate(ranks)

@@ -119,9 +119,13 @@ class Doctor(Case):
         failing = {"LOCKSTEP_DEVICE": "", "LD_LIBRARY_PATH": self.folder, "FAILING_RESULT": 802}
         host = self.examine(status=1, **failing, FAILING_CALL="cuInit")
         self.assertIn("cuInit failed", texts(host, "problem"))
-        host = self.examine(status=1, **failing, FAILING_CALL="cuModuleLoadData")
-        self.assertEqual([gpu["bus_id"] for gpu in host["gpus"]], ["0000:3B:00.0"])
-        self.assertIn("two ranks on GPU 0 failed", texts(host, "problem"))
+        host = self.examine(
+            status=1, **failing, FAILING_CALL="cuModuleLoadData", FAILING_THREE_GPUS=1
+        )
+        self.assertEqual([gpu["bus_id"] for gpu in host["gpus"]], ["0000:3B:00.0"] * 3)
+        self.assert_says(
+            texts(host, "problem"), "on GPU 2 failed", "between GPU 1 and GPU 2 is broken"
+        )
 
     @needs_gpu
     def test_transfers_on_each_gpu_and_between_them(self):

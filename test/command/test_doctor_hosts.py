@@ -95,7 +95,8 @@ class Hosts(Case):
     @needs_mpirun
     def test_prints_a_matrix_under_mpirun(self):
         script = 'NCCL_HOSTID=h$OMPI_COMM_WORLD_RANK exec "$0" doctor --timeout 100'
-        out, _ = self.call(*MPIRUN, "-np", "2", "sh", "-c", script, LOCKSTEP)
+        flags = ["-np", "2", "-x", f"NCCL_COMM_ID=127.0.0.1:{self.reserve_port()}"]
+        out, _ = self.call(*MPIRUN, *flags, "sh", "-c", script, LOCKSTEP)
         self.assertRegex(out, r"\n +0 \S+/h0 +- +[\d.]+ *\n +1 \S+/h1 +[\d.]+ +- *\n")
         self.assertNotIn("\x1b", out)
 

@@ -36,7 +36,7 @@ static CUresult answer(const char *name, void *first, void *second, void *third)
   if (is(name, "cuDriverGetVersion")) *(int *)first = number_in("FAILING_VERSION", CUDA_VERSION);
   if (is(name, "cuDeviceGetAttribute")) give_attribute(first, (CUdevice_attribute)(intptr_t)second);
   if (is(name, "cuDeviceGetName")) snprintf(first, (size_t)(int)(intptr_t)second, "Model T");
-  if (is(name, "cuDeviceGetCount")) *(int *)first = 1;
+  if (is(name, "cuDeviceGetCount")) *(int *)first = getenv("FAILING_THREE_GPUS") ? 3 : 1;
   if (is(name, "cuDeviceGetPCIBusId"))
     snprintf(first, (size_t)(int)(intptr_t)second, "0000:3B:00.0");
   if (is(name, "cuDevicePrimaryCtxGetState")) *(int *)third = 1;

@@ -7,14 +7,14 @@
 #include "doctor/trial.h"
 
 static void report_none(struct exam *exam) {
-  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  const char *visible = LOCKSTEP_CUDA ? getenv("CUDA_VISIBLE_DEVICES") : NULL;
+  const char *cause =
+      LOCKSTEP_CUDA ? "there is no CUDA driver or no GPU" : "this build has no CUDA";
+  if (visible) cause = "none is visible with CUDA_VISIBLE_DEVICES=";
   bool is_demanded = exam->settings.device == DEVICE_GPU;
   findings_add(exam->findings, is_demanded ? LEVEL_PROBLEM : LEVEL_NOTE, "gpu",
                is_demanded ? "Unset LOCKSTEP_DEVICE, or give the job a GPU." : NULL, "%s%s, so %s",
-               !LOCKSTEP_CUDA ? "this build has no CUDA"
-               : visible      ? "none is visible with CUDA_VISIBLE_DEVICES="
-                              : "there is no CUDA driver or no GPU",
-               LOCKSTEP_CUDA && visible ? visible : "",
+               cause, visible ? visible : "",
                is_demanded ? "LOCKSTEP_DEVICE=gpu fails init" : "ranks run on host memory");
 }
 

@@ -109,7 +109,7 @@ static void try_pairs(struct exam *exam) {
   json_t *members = json_array();
   for (size_t gpu = 0; gpu < json_array_size(exam->gpus); gpu++)
     json_array_append_new(members, json_sprintf("GPU %zu", gpu));
-  json_t *matrix = links_measure("GPU to GPU", members, (struct links_tester){try_links, exam});
+  json_t *matrix = links_measure("GPU traffic", members, (struct links_tester){try_links, exam});
   links_judge(matrix, exam->findings, "p2p",
               "See `nvidia-smi topo -m` and `nvidia-smi nvlink -s`. Over PCIe, GPUs on different "
               "sockets are slower by nature, and ACS slows any.");
