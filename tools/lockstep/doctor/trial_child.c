@@ -57,24 +57,15 @@ static int survey(void) {
  * long. */
 static int transfer(const char *kind, bool on_gpu) {
   char *words[] = {TRIAL_NAME,
-                   "-b",
-                   on_gpu ? "64" : "4",
-                   "-e",
-                   on_gpu ? "64M" : "4M",
-                   "-f",
-                   "1048576",
-                   "-n",
-                   "50",
-                   "--volume",
-                   on_gpu ? "256M" : "8M",
-                   "--repeats",
-                   "3",
-                   "-t",
-                   strcmp(kind, "both") == 0 ? "2" : "1",
-                   "-J",
-                   "/proc/self/fd/3",
+                   on_gpu ? "--minbytes=64" : "--minbytes=4",
+                   on_gpu ? "--maxbytes=64M" : "--maxbytes=4M",
+                   on_gpu ? "--volume=256M" : "--volume=8M",
+                   "--stepfactor=1048576",
+                   "--repeats=3",
+                   strcmp(kind, "both") == 0 ? "--nthreads=2" : "--nthreads=1",
+                   "--output_file=/proc/self/fd/3",
                    NULL};
-  _Static_assert(TRIAL_RESULTS_FD == 3, "-J names it");
+  _Static_assert(TRIAL_RESULTS_FD == 3, "--output_file names it");
   Options options = options_parse(COUNT_OF(words) - 1, words);
   ncclUniqueId id;
   Launch launch = {.processes = 1};
