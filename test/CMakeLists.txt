@@ -54,7 +54,7 @@ target_link_libraries(api_tests PRIVATE
   nccl header_alone lockstep_warnings GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
 # RPATH, unlike RUNPATH, wins over another libnccl.so.2 in LD_LIBRARY_PATH.
 target_link_options(api_tests PRIVATE LINKER:--disable-new-dtags)
-add_dependencies(api_tests nccl_other_wire nccl_faulty benchmarks)
+add_dependencies(api_tests nccl_other_wire nccl_faulty benchmarks lockstep)
 
 # Optimising googletest's macros takes long and gains nothing. Only two files handle bulk data.
 target_compile_options(api_tests PRIVATE -O0)
@@ -80,8 +80,8 @@ else()
   target_sources(api_tests PRIVATE support/no_gpu.cc)
 endif()
 
-file(GLOB environments CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} environments/*)
-foreach(file ${environments})
+file(GLOB samples CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} environments/* stored/*/*)
+foreach(file ${samples})
   configure_file(${file} ${PROJECT_BINARY_DIR}/share/${file} COPYONLY)
 endforeach()
 
@@ -97,7 +97,7 @@ string(JOIN : in_guest Host/Collectives.*/2RanksSocket HostSignature.Differing* 
 string(JOIN : between_hosts Host/Collectives.*/8RanksShm Host/AllReduce.*/2RanksSocket
   HostHierarchy.FourHostsOfTwo HostTransfer.Sizes* HostSignature.* HostDisagreement.OneOddRoot*
   HostLoss.* HostAbort.Releases* HostTransferFault.*Named HostCycle.SendsThatOnlyWait*
-  HostVerdict.NoRankIsSpecial* HostVerdict.SendThatNobody*)
+  HostVerdict.NoRankIsSpecial* HostVerdict.SendThatNobody* HostStatus.LateRank*)
 foreach(network namespaces verbs)
   add_test(NAME BetweenHosts.CollectiveAndFaultTestsPass/${network}
     COMMAND api_tests --gtest_filter=${between_hosts})

@@ -35,6 +35,9 @@ TEST_ON_BOTH(SlowLate, RankGetsOneWarningAndTheJobGoesOn) {
                        {"30 s", named(2), "is late on communicator \"dp\"",
                         "call 2, AllReduce count=100000", "count=77 int8 sum, finished",
                         "Send count=100 uint8, 100 bytes to rank 3, in a group of 2"});
+    if (rank.number() != 0) return;
+    Outcome saved = run_program({build_path("bin/lockstep"), "status", "--saved"});
+    EXPECT_TRUE(mentions(saved.output, {"has waited 30 s", "is late"}));
   });
 }
 

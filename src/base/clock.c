@@ -4,10 +4,18 @@
 #include <limits.h>
 #include <time.h>
 
-int64_t clock_now(void) {
+static int64_t read_clock(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+int64_t clock_now(void) {
+  return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t clock_wall(void) {
+  return read_clock(CLOCK_REALTIME);
 }
 
 void clock_sleep(int64_t duration) {

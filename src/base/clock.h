@@ -9,6 +9,10 @@
 #define NEVER INT64_MAX
 
 int64_t clock_now(void);
+
+/* Since 1970, for files and for people. It may jump. */
+int64_t clock_wall(void);
+
 void clock_sleep(int64_t duration);
 
 /* The time left until `deadline` as poll() takes it: rounded up, and -1 for NEVER. */

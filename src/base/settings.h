@@ -26,6 +26,9 @@ enum debug_level { DEBUG_NONE, DEBUG_VERSION, DEBUG_WARN, DEBUG_INFO, DEBUG_ABOR
 
 enum { SETTING_TEXT_BYTES = 256, SETTINGS_TERM_COUNT = 8, MAX_QUEUE_PAIRS = 16 };
 
+/* In place of a folder that the library chooses. */
+#define SETTING_AUTO_FOLDER "auto"
+
 /* One rank's side of a setting that all must agree on. Plain bytes that may travel. */
 struct settings_term {
   char value[192];  /* the same text for every spelling of one meaning */
@@ -103,6 +106,8 @@ struct settings {
   bool announces; /* LOCKSTEP_ANNOUNCE */
   char announce_file[SETTING_TEXT_BYTES];
   char comm_name[SETTING_TEXT_BYTES]; /* config.commName */
+  char reports[SETTING_TEXT_BYTES];   /* LOCKSTEP_REPORTS; empty for "off" */
+  char trace[SETTING_TEXT_BYTES];     /* LOCKSTEP_TRACE; the same */
   struct verbs_settings verbs;
   struct debug_settings debug;
 };

@@ -30,6 +30,7 @@
 #define SWITCH WORDS(SWITCH_WORDS)
 /* NCCL's 2 leaves the choice to the library, and so asks for nothing. */
 #define REQUEST .type = &setting_request, WORDS(SWITCH_WORDS, WORD("2", 0), WORD("auto", 0))
+#define NO_FOLDER WORDS(SWITCH_WORDS, WORD("none", 0), WORD(SETTING_AUTO_FOLDER, 1))
 #define NAMED_REQUEST .type = &setting_named_request
 #define DISTANCE(name) WORD(#name, DISTANCE_##name)
 #define DISTANCES                                                                                 \
@@ -136,6 +137,13 @@ const struct setting settings_table[] = {
    WORDS(WORD("auto", -1), WORD("off", NEVER), SYNONYM("never", NEVER)), .preset = "auto",
    .help = "How long a failed GPU call holds its stream before it traps. `auto` is 10 s after a "
            "disagreement and 15 minutes after a lost peer."},
+
+  {.names = {"LOCKSTEP_REPORTS"}, FIELD(reports, folder), NO_FOLDER, .preset = SETTING_AUTO_FOLDER,
+   .help = "Where a job that fails or waits long saves [reports](status.md#saved-reports). `auto` "
+           "is `$XDG_STATE_HOME/lockstep`, or else `~/.local/state/lockstep`."},
+
+  {.names = {"LOCKSTEP_TRACE"}, FIELD(trace, folder), NO_FOLDER, .preset = "off",
+   .help = "Where each rank records its calls, for [`lockstep trace`](status.md#traces)."},
 
   {.names = {"NCCL_NET"}, CONFIG_TEXT(netName), FIELD(network, choice), .preset = "auto",
    WORDS(WORD("auto", NETWORK_AUTO), WORD("IB", NETWORK_IB), WORD("Socket", NETWORK_SOCKET)),

@@ -68,7 +68,7 @@ extern const struct setting settings_table[];
 
 extern const struct setting_type setting_flag, setting_choice, setting_set, setting_text;
 extern const struct setting_type setting_bound, setting_size, setting_duration, setting_ports;
-extern const struct setting_type setting_number;
+extern const struct setting_type setting_number, setting_folder;
 extern const struct setting_type setting_algorithms, setting_protocols;
 
 /* These store nothing: a switch that is on, or a name other than "none", only draws a remark. */

@@ -1,8 +1,9 @@
-/* The types of setting whose values are words: flag, choice, set, free text and request. */
+/* The types of setting whose values are words: flag, choice, set, free text, folder and request. */
 #include "base/settings_words.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 const struct setting_word *settings_find_word(const struct setting_word *words, struct span name) {
@@ -104,6 +105,28 @@ static void add_text_forms(const struct setting *setting, struct text *text) {
   text_add(text, "text of up to %d bytes", SETTING_TEXT_BYTES - 1);
 }
 
+static bool has_auto_folder(const struct setting *setting) {
+  return strcmp(setting->preset, SETTING_AUTO_FOLDER) == 0;
+}
+
+/* One who writes "1" means a switch, and not a folder of that name. No shell expands the "~" in a
+ * configuration file or a container's description. */
+static bool parse_folder(const struct setting *setting, const char *input,
+                         union setting_value *value, struct text *remark) {
+  (void)remark;
+  const struct setting_word *word = settings_find_word(setting->words, span_of(input));
+  if (word && word->value && !has_auto_folder(setting)) return false;
+  if (word) input = word->value ? SETTING_AUTO_FOLDER : "";
+  const char *home = strncmp(input, "~/", 2) == 0 ? secure_getenv("HOME") : NULL;
+  return snprintf(value->text, sizeof value->text, "%s%s", home ? home : "",
+                  input + (home != NULL)) < SETTING_TEXT_BYTES;
+}
+
+static void add_folder_forms(const struct setting *setting, struct text *text) {
+  text_add(text, "a folder's path of up to %d bytes; %soff", SETTING_TEXT_BYTES - 1,
+           has_auto_folder(setting) ? SETTING_AUTO_FOLDER ", " : "");
+}
+
 /* A remark gets its full stop from the message. */
 static void answer_request(const struct setting *setting, struct text *remark) {
   text_add(remark, "%.*s", (int)strlen(setting->help) - 1, setting->help);
@@ -136,3 +159,5 @@ const struct setting_type setting_choice = {sizeof(int), parse_choice, add_choic
                                             add_choice};
 const struct setting_type setting_set = {sizeof(uint32_t), parse_set, add_set_forms, NULL};
 const struct setting_type setting_text = {SETTING_TEXT_BYTES, parse_text, add_text_forms, NULL};
+const struct setting_type setting_folder = {SETTING_TEXT_BYTES, parse_folder, add_folder_forms,
+                                            NULL};

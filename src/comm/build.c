@@ -13,6 +13,7 @@
 #include "comm/staging.h"
 #include "comm/window.h"
 #include "control/porter.h"
+#include "control/trace.h"
 #include "device/executor.h"
 #include "host/executor.h"
 #include "os/descriptor.h"
@@ -159,6 +160,8 @@ static ncclResult_t start_monitor(struct ncclComm *comm) {
       .settings = &comm->settings,
       .job_id = comm->job_id,
       .on_gpu = comm->gpu != NULL,
+      .plan = &comm->plan,
+      .place = &comm->place,
       .status = comm_status(comm),
       .journal = &comm->journal,
       .proxy = comm->proxy,
@@ -173,6 +176,7 @@ static ncclResult_t start_monitor(struct ncclComm *comm) {
   };
   for (uint32_t rank = 0; rank < comm->rank; rank++)
     setup.gpu_turn += comm->profiles[rank].gpu.id == comm->profiles[comm->rank].gpu.id;
+  TRY(trace_open(&comm->trace, &setup));
   TRY(monitor_start(&comm->monitor, &setup));
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
     const struct pair *pair = &comm->mail->pairs[rank];
@@ -234,6 +238,8 @@ void build_hang_up(struct ncclComm *comm) {
 
 void build_stop(struct ncclComm *comm) {
   build_hang_up(comm);
+  trace_close(comm->trace);
+  comm->trace = NULL;
   porter_close(comm->porter);
   comm->porter = NULL;
   for (int peer = 0; peer < MAX_PEERS; peer++) descriptor_close(&comm->controls[peer]);

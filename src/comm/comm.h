@@ -41,7 +41,8 @@ struct ncclComm {
   struct proxy *proxy;
   struct monitor *monitor;
   struct journal journal;
-  struct host *host; /* one executor or the other */
+  struct trace *trace; /* NULL without LOCKSTEP_TRACE */
+  struct host *host;   /* one executor or the other */
   struct device *device;
   struct profile *profiles; /* of all ranks */
   struct porter *porter;

@@ -2,6 +2,7 @@
 
 #include "comm/collective.h"
 #include "comm/mail.h"
+#include "control/trace.h"
 #include "host/backoff.h"
 #include "host/courier.h"
 
@@ -10,12 +11,18 @@ static bool is_left(const struct queue *queue) {
 }
 
 static enum host_state advance_collective(struct queue *queue) {
-  if (!queue->is_running && !collective_begin(&queue->requests[queue->next])) return HOST_DONE;
+  if (!queue->is_running) {
+    if (!collective_begin(&queue->requests[queue->next])) return HOST_DONE;
+    if (queue->comm->trace) trace_start_collective(queue->comm->trace);
+  }
   return host_advance(queue->comm->host);
 }
 
 static enum host_state advance_transfers(struct queue *queue) {
-  if (!queue->is_running) mail_begin(queue->comm);
+  if (!queue->is_running) {
+    mail_begin(queue->comm);
+    if (queue->comm->trace) trace_start_transfers(queue->comm->trace);
+  }
   return host_courier_advance(queue->comm->mail->host);
 }
 
@@ -25,6 +32,7 @@ static bool advance(struct queue *queue) {
   bool is_collective = queue->next < queue->collectives;
   enum host_state state = is_collective ? advance_collective(queue) : advance_transfers(queue);
   queue->is_running = state != HOST_DONE;
+  if (state == HOST_DONE && queue->comm->trace) trace_end(queue->comm->trace);
   if (state == HOST_DONE) queue->next = is_collective ? queue->next + 1 : queue->count;
   return state != HOST_BLOCKED;
 }

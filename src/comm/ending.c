@@ -60,6 +60,7 @@ ncclResult_t ending_drain(const struct ncclComm *comm) {
 }
 
 static void tell_calls_to_leave(struct ncclComm *comm) {
+  if (!comm->is_halted) monitor_note_abort(comm->monitor);
   comm->is_halted = true;
   word_store(&comm_status(comm)->command, COMMAND_LEAVE);
   porter_cancel(comm->porter);

@@ -107,12 +107,20 @@ static bool address(struct mail *mail) {
   return needs_proxy;
 }
 
+static uint64_t count_bytes(const struct manifest *manifest, uint32_t first, uint32_t end) {
+  uint64_t bytes = 0;
+  for (uint32_t parcel = first; parcel < end; parcel++) bytes += manifest->parcels[parcel].bytes;
+  return bytes;
+}
+
 static void count_messages(const struct mail *mail) {
   const struct manifest *manifest = &mail->sorter.manifest;
   for (uint32_t i = 0; i < manifest->route_count; i++) {
     const struct route *route = &manifest->routes[i];
-    messages_add(&mail->pairs[route->rank].messages, route->receives - route->sends,
-                 route->end - route->receives);
+    messages_add(&mail->pairs[route->rank].messages,
+                 (struct messages){route->receives - route->sends, route->end - route->receives,
+                                   count_bytes(manifest, route->sends, route->receives),
+                                   count_bytes(manifest, route->receives, route->end)});
   }
 }
 

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "control/grapevine.h"
+#include "control/lobby.h"
 #include "control/visit.h"
 #include "os/descriptor.h"
 #include "os/poller.h"
@@ -18,6 +20,7 @@ struct bootstrap {
   int alarm;
   struct gate *gate;
   struct grapevine vine;
+  struct newcomer newcomer;
 };
 
 ncclResult_t bootstrap_create_id_on(const struct network *network, ncclUniqueId *id) {
@@ -127,6 +130,19 @@ static ncclResult_t open_alarm(struct bootstrap *bootstrap) {
   return cancel < 0 ? ncclSuccess : poller_add(bootstrap->alarm, cancel, bootstrap);
 }
 
+static ncclResult_t await_welcome(struct bootstrap *bootstrap, const struct settings *settings) {
+  struct visit *visit = &bootstrap->visit;
+  bootstrap->newcomer = (struct newcomer){
+      .meeting = digest_add(DIGEST_START, &visit->id.contact, sizeof visit->id.contact),
+      .rank = (uint32_t)visit->introduction.process.rank,
+      .ranks = (uint32_t)visit->introduction.rank_count,
+      .settings = settings};
+  lobby_enter(&bootstrap->newcomer);
+  TRY(visit_await(visit, MEETING_WELCOME, &bootstrap->welcome, sizeof bootstrap->welcome));
+  lobby_note_all_have_come(&bootstrap->newcomer);
+  return ncclSuccess;
+}
+
 static ncclResult_t meet(struct bootstrap *bootstrap, const struct settings *settings,
                          const struct cause *trouble) {
   struct visit *visit = &bootstrap->visit;
@@ -140,13 +156,13 @@ static ncclResult_t meet(struct bootstrap *bootstrap, const struct settings *set
   if (result != ncclSuccess)
     return visit_check_cancel(visit) == ncclSuccess ? result : tell_trouble(visit, ncclRemoteError);
   result = open_alarm(bootstrap);
-  if (result == ncclSuccess)
-    result = visit_await(visit, MEETING_WELCOME, &bootstrap->welcome, sizeof bootstrap->welcome);
+  if (result == ncclSuccess) result = await_welcome(bootstrap, settings);
   visit->lookout.check = NULL;
   return result == ncclSuccess ? result : report(visit, result);
 }
 
 static ncclResult_t leave(struct bootstrap *bootstrap, ncclResult_t result) {
+  lobby_leave(&bootstrap->newcomer);
   descriptor_close(&bootstrap->alarm);
   gate_close(bootstrap->gate);
   gate_close(bootstrap->vine.gate);

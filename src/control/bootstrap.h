@@ -33,7 +33,7 @@ ncclResult_t bootstrap_withdraw(const ncclUniqueId *id, int rank, int rank_count
 /* Returns once all ranks have arrived and agree on wire version, number of ranks, rank numbers and
  * the settings that shape the wire. Otherwise every rank fails with the same cause.
  * `trouble` is NULL, or why this rank has already failed: it then comes only to tell the others,
- * and returns that failure without waiting for them. */
+ * and returns that failure without waiting for them. `settings` must last until the finish. */
 ncclResult_t bootstrap_join(struct bootstrap **bootstrap, const ncclUniqueId *id, int rank,
                             int rank_count, const struct settings *settings,
                             const struct cause *trouble);

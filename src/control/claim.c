@@ -1,6 +1,7 @@
 #include "control/claim.h"
 
 #include "base/log.h"
+#include "control/report.h"
 
 /* A claim lapses if its rank's wait ends before the warning. */
 #define CLAIM_LIFE (3 * SECOND)
@@ -26,13 +27,14 @@ static bool outweighs(const struct claim *one, const struct claim *other) {
   return one->weight != other->weight ? one->weight > other->weight : one->origin < other->origin;
 }
 
-void claim_hear(struct note *claim) {
+void claim_hear(const struct monitor *monitor, struct note *claim) {
   if (is_stale(&claim->claim) || (is_pending() && !outweighs(&claim->claim, &best.claim))) return;
   if (!is_pending() || claim->claim.origin != best.claim.origin) heard_at = clock_now();
   best = *claim;
   if (best.claim.weight == GRANTED) {
     granted = best.claim;
     granted_at = clock_now();
+    report_save(monitor, REPORT_WAIT, best.text);
   }
   is_news = true;
 }
@@ -50,11 +52,11 @@ bool claim_was_granted_since(int64_t time) {
   return granted_at > time;
 }
 
-void claim_redeem(uint64_t origin) {
+void claim_redeem(const struct monitor *monitor, uint64_t origin) {
   if (!is_pending() || best.claim.origin != origin || best.claim.weight == GRANTED) return;
   if (clock_now() - heard_at < CLAIM_LEAD) return;
-  log_warn("%s", best.text);
-  struct note note = {.kind = NOTE_CLAIM, .claim = best.claim};
+  log_warn("%s\n  `lockstep status` shows all ranks.", best.text);
+  struct note note = best;
   note.claim.weight = GRANTED;
-  claim_hear(&note);
+  claim_hear(monitor, &note);
 }

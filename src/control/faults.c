@@ -163,7 +163,7 @@ struct farewell faults_farewell(const struct monitor *monitor, const struct neig
   struct farewell farewell = {.departure = departure};
   if (!messages || journal_has_captures(monitor->setup.journal)) return farewell;
   farewell.has_counted = true;
-  farewell.messages = (struct messages){word_load(&messages->sent), word_load(&messages->received)};
+  farewell.messages = messages_load(messages);
   return farewell;
 }
 

@@ -48,6 +48,15 @@ struct entry history_find(const struct status *status, uint32_t number) {
   return (struct entry){0};
 }
 
+int history_list(const struct status *status, struct entry *entries, int most) {
+  int count = 0;
+  for (struct entry entry = history_latest_collective(status); entry.ticket && count < most;) {
+    entries[count++] = entry;
+    entry = history_find(status, entry.call.call - signature_bytes(entry.call) - 1);
+  }
+  return count;
+}
+
 bool history_has_finished(const struct status *status, uint32_t number) {
   uint32_t latest = history_latest_collective(status).call.call;
   if (latest != number) return is_after(latest, number);
@@ -56,11 +65,7 @@ bool history_has_finished(const struct status *status, uint32_t number) {
 
 static void add_transfers(struct text *text, struct signature summary) {
   text_add(text, "\n    then      ");
-  words_add_transfer(text, summary);
-  struct call call = signature_call(summary);
-  if (call.collective == TRANSFER_SEND) text_add(text, " to rank %u", call.root);
-  if (call.collective == TRANSFER_RECEIVE) text_add(text, " from rank %u", call.root);
-  if (signature_bytes(summary)) text_add(text, ", in a group of %u", signature_bytes(summary) + 1);
+  words_add_call(text, summary);
 }
 
 struct entry history_enqueued(const struct monitor_setup *setup) {
@@ -82,12 +87,8 @@ static void add_enqueued(struct text *text, const struct monitor_setup *setup) {
 void history_add(struct text *text, const struct monitor_setup *setup) {
   const struct status *status = setup->status;
   struct entry transfers = history_latest_transfers(status);
-  struct entry quoted[QUOTED_CALLS] = {history_latest_collective(status)};
-  int count = 0;
-  while (count < QUOTED_CALLS && quoted[count].ticket) {
-    uint32_t earlier = quoted[count].call.call - signature_bytes(quoted[count].call) - 1;
-    if (++count < QUOTED_CALLS) quoted[count] = history_find(status, earlier);
-  }
+  struct entry quoted[QUOTED_CALLS];
+  int count = history_list(status, quoted, QUOTED_CALLS);
   bool has_any = count > 0 || transfers.ticket;
   text_add(text, has_any ? "\n  The latest calls of rank %u:" : "\n  Rank %u has started no call.",
            setup->rank);

@@ -19,6 +19,9 @@ bool history_ends_in_transfers(const struct status *status);
 /* The collective with this number or, if that was empty, the next that was not. */
 struct entry history_find(const struct status *status, uint32_t number);
 
+/* The latest collectives, newest first. Returns how many there are. */
+int history_list(const struct status *status, struct entry *entries, int most);
+
 /* Whether the collective with this number is known to be over here. */
 bool history_has_finished(const struct status *status, uint32_t number);
 

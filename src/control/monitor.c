@@ -5,8 +5,11 @@
 #include <string.h>
 
 #include "control/claim.h"
+#include "control/clerk.h"
+#include "control/desk.h"
 #include "control/faults.h"
 #include "control/history.h"
+#include "control/report.h"
 #include "control/stall.h"
 #include "control/verdict.h"
 #include "control/waits.h"
@@ -31,6 +34,10 @@ __attribute__((constructor)) static void watch_forks(void) {
   pthread_atfork(NULL, NULL, forget_in_child);
 }
 
+pthread_mutex_t *watch_lock(void) {
+  return &lock;
+}
+
 static void hear_backstory(struct neighbour *neighbour, const char *text) {
   free(neighbour->backstory);
   neighbour->backstory = strdup(text);
@@ -45,10 +52,11 @@ static void hear(struct monitor *monitor, struct neighbour *neighbour, struct no
     case NOTE_WALK: walk_hear(monitor, neighbour, note); break;
     case NOTE_RECEIPT: stall_hear_receipt(neighbour, &note->receipt); break;
     case NOTE_AUDIT: stall_hear_audit(monitor, neighbour, &note->audit); break;
+    case NOTE_REPORT: report_save(monitor, note->report_reason, note->text); break;
     case NOTE_CLAIM:
       note_tell(&neighbour->line,
                 &(struct note){.kind = NOTE_RECEIPT, .receipt.link_kind = LINK_KINDS});
-      claim_hear(note);
+      claim_hear(monitor, note);
       break;
     default: break;
   }
@@ -207,6 +215,8 @@ ncclResult_t monitor_start(struct monitor **monitor, const struct monitor_setup 
   struct monitor *made = *monitor = malloc(sizeof *made);
   if (!made) return error_system("cannot allocate memory");
   *made = (struct monitor){.setup = *setup, .bell = -1, .poller = -1, .trap_at = NEVER};
+  made->started_at = clock_now();
+  desk_hold();
   TRY(bell_open(&made->bell));
   TRY(poller_open(&made->poller));
   for (uint32_t peer = 0; peer < setup->peers->count; peer++) {
@@ -218,6 +228,7 @@ ncclResult_t monitor_start(struct monitor **monitor, const struct monitor_setup 
                             .ages = &setup->status->ages[peer]};
   }
   stall_serve_probes(setup->porter);
+  clerk_serve(setup->porter);
   pthread_mutex_lock(&lock);
   made->next = watch_monitors;
   watch_monitors = made;
@@ -262,9 +273,16 @@ ncclResult_t monitor_fail(struct monitor *monitor, ncclResult_t result) {
   return monitor->result;
 }
 
+void monitor_note_abort(struct monitor *monitor) {
+  pthread_mutex_lock(&lock);
+  if (!monitor->departure) report_giving_up(monitor, "aborted");
+  pthread_mutex_unlock(&lock);
+}
+
 void monitor_announce_exit(struct monitor *monitor) {
   pthread_mutex_lock(&lock);
   if (!monitor->departure) {
+    report_giving_up(monitor, "exited");
     EACH_NEIGHBOUR(each, monitor) say_farewell(monitor, each, DEPARTURE_EXITED);
     hear_farewells(monitor, DEPARTURE_EXITED);
   }
@@ -292,6 +310,7 @@ void monitor_stop(struct monitor *monitor, enum departure departure) {
   descriptor_close(&monitor->poller);
   descriptor_close(&monitor->bell);
   pthread_mutex_unlock(&lock);
+  desk_release();
 }
 
 void monitor_free(struct monitor *monitor) {

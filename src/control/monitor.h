@@ -26,12 +26,25 @@ enum departure {
 struct messages {
   uint32_t sent;
   uint32_t received;
+  uint64_t bytes_sent;
+  uint64_t bytes_received;
 };
 
 /* For the thread that makes calls. */
-static inline void messages_add(struct messages *messages, uint32_t sent, uint32_t received) {
-  word_store(&messages->sent, messages->sent + sent);
-  word_store(&messages->received, messages->received + received);
+static inline void messages_add(struct messages *messages, struct messages more) {
+  word_store(&messages->sent, messages->sent + more.sent);
+  word_store(&messages->received, messages->received + more.received);
+  __atomic_store_n(&messages->bytes_sent, messages->bytes_sent + more.bytes_sent, __ATOMIC_RELAXED);
+  __atomic_store_n(&messages->bytes_received, messages->bytes_received + more.bytes_received,
+                   __ATOMIC_RELAXED);
+}
+
+/* For any other. */
+static inline struct messages messages_load(const struct messages *messages) {
+  struct messages copy = {word_load(&messages->sent), word_load(&messages->received),
+                          __atomic_load_n(&messages->bytes_sent, __ATOMIC_RELAXED),
+                          __atomic_load_n(&messages->bytes_received, __ATOMIC_RELAXED)};
+  return copy;
 }
 
 /* What the pointers lead to must last until monitor_stop. */
@@ -40,6 +53,8 @@ struct monitor_setup {
   uint64_t job_id;
   bool on_gpu;
   uint32_t gpu_turn; /* how many lower ranks share this rank's GPU */
+  const struct plan *plan;
+  const struct place *place;
   struct status *status;
   struct journal *journal;
   struct proxy *proxy; /* may be NULL */
@@ -74,6 +89,9 @@ uint64_t monitor_calls_made(const struct monitor *monitor);
 /* Keeps the thread's error, about a call that was refused. That is no fault, as the program may try
  * again. But if this rank leaves without another call, those who still need it quote the error. */
 void monitor_note_refusal(struct monitor *monitor);
+
+/* Before the calls are told to leave. Saves a report if one of them has waited long. */
+void monitor_note_abort(struct monitor *monitor);
 
 /* Tells the peers that, should this rank go without another word, it has exited and not died. */
 void monitor_announce_exit(struct monitor *monitor);

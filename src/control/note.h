@@ -14,7 +14,8 @@ enum note_kind {
   NOTE_WALK,  /* see walk.h */
   NOTE_CLAIM, /* see claim.h */
   NOTE_RECEIPT,
-  NOTE_AUDIT, /* see audit.h */
+  NOTE_AUDIT,  /* see audit.h */
+  NOTE_REPORT, /* see report.h; the text is the event */
 };
 
 enum link_kind { FOR_COLLECTIVES, FOR_TRANSFERS, LINK_KINDS };
@@ -127,6 +128,7 @@ struct note {
     struct claim claim;
     struct receipt receipt;
     struct audit audit;
+    uint32_t report_reason;
   };
   char text[ERROR_TEXT_BYTES];
 };

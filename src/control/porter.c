@@ -189,46 +189,61 @@ static void warn_of_wait(const struct porter *porter, uint32_t rank, const char 
 
 /* A call that has yet to be answered. */
 struct ringing {
-  const struct porter *porter;
+  const struct porter *porter; /* NULL for no warning */
   uint32_t rank;
   int64_t warn_at;
 };
 
 static ncclResult_t warn_if_due(void *context) {
   struct ringing *ringing = context;
-  if (clock_now() < ringing->warn_at) return ncclSuccess;
+  if (!ringing->porter || clock_now() < ringing->warn_at) return ncclSuccess;
   warn_of_wait(ringing->porter, ringing->rank, "answer. Is it stopped, or under a debugger?");
   ringing->warn_at = NEVER;
   return ncclSuccess;
 }
 
-static ncclResult_t await_greeting(struct ringing *ringing, int fd, struct patience patience,
-                                   char *greeting) {
+static ncclResult_t await_greeting(struct ringing *ringing, int fd, struct patience patience) {
   struct patience first = {patience.cancel, clock_earlier(patience.deadline, ringing->warn_at)};
   if (socket_wait(fd, POLLIN, first) != ncclSuccess) warn_if_due(ringing);
-  return socket_receive(fd, greeting, 1, NULL, patience);
+  char greeting = 0;
+  TRY(socket_receive(fd, &greeting, 1, NULL, patience));
+  /* A port that has passed to another job's gate answers with a refusal. */
+  return greeting == 0 ? ncclSuccess : error_set(ncclRemoteError, "it has gone");
+}
+
+static ncclResult_t ring(const struct porter_pass *pass, struct ringing *ringing,
+                         struct patience patience, int *fd) {
+  struct dial dial = {.contact = &pass->contact,
+                      .network = &pass->network,
+                      .token = pass->token,
+                      .caller = pass->card,
+                      .patience = patience,
+                      .on_wait = warn_if_due,
+                      .context = ringing,
+                      .watched = -1};
+  TRY(dial_contact(&dial, fd));
+  return await_greeting(ringing, *fd, patience);
+}
+
+struct porter_pass porter_pass_for(const struct porter *porter, uint32_t rank, enum errand errand) {
+  const struct porter_setup *setup = &porter->setup;
+  return (struct porter_pass){setup->profiles[rank].contact, setup->network,
+                              token_derive(&setup->token, TOKEN_FOR_RANK, rank),
+                              card_of(setup->rank, errand)};
+}
+
+ncclResult_t porter_call_with(const struct porter_pass *pass, struct patience patience, int *fd) {
+  return ring(pass, &(struct ringing){.warn_at = NEVER}, patience, fd);
 }
 
 ncclResult_t porter_call(struct porter *porter, uint32_t rank, enum errand errand, int cancel,
                          struct handshake *handshake) {
-  const struct porter_setup *setup = &porter->setup;
-  struct ringing ringing = {porter, rank,
-                            setup->timeout > WARN_AFTER ? clock_now() + WARN_AFTER : NEVER};
-  struct dial dial = {.contact = &setup->profiles[rank].contact,
-                      .network = &setup->network,
-                      .token = token_derive(&setup->token, TOKEN_FOR_RANK, rank),
-                      .caller = card_of(setup->rank, errand),
-                      .patience = {cancel, clock_after(clock_now(), setup->timeout)},
-                      .on_wait = warn_if_due,
-                      .context = &ringing,
-                      .watched = -1};
+  int64_t timeout = porter->setup.timeout;
+  struct ringing ringing = {porter, rank, timeout > WARN_AFTER ? clock_now() + WARN_AFTER : NEVER};
+  struct porter_pass pass = porter_pass_for(porter, rank, errand);
+  struct patience patience = {cancel, clock_after(clock_now(), timeout)};
   *handshake = handshake_with(porter, rank, -1, cancel);
-  ncclResult_t result = dial_contact(&dial, &handshake->control);
-  char greeting = 0;
-  if (result == ncclSuccess)
-    result = await_greeting(&ringing, handshake->control, dial.patience, &greeting);
-  /* A port that has passed to another job's gate answers with a refusal. */
-  if (result == ncclSuccess && greeting != 0) result = error_set(ncclRemoteError, "it has gone");
+  ncclResult_t result = ring(&pass, &ringing, patience, &handshake->control);
   return result == ncclSuccess ? result : give_up(porter, handshake, result);
 }
 

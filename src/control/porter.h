@@ -11,6 +11,7 @@ enum errand {
   ERRAND_CHILD,  /* served: where a child communicator's ranks meet */
   ERRAND_LINK,   /* served: links for transfers between hosts */
   ERRAND_ECHO,   /* served: a test of the path between two hosts */
+  ERRAND_STATUS, /* served: a request of `lockstep status` */
   ERRAND_WINDOW, /* met: a window's memory */
   ERRAND_RESUME, /* met: links' memory after a suspension */
   ERRAND_COUNT,
@@ -48,7 +49,20 @@ void porter_serve(struct porter *porter, enum errand errand, errand_handler *han
 ncclResult_t porter_call(struct porter *porter, uint32_t rank, enum errand errand, int cancel,
                          struct handshake *handshake);
 
-/* The same for an errand that has no handler: it returns once `rank` has made the matching call.
+/* All that such a call needs, for a thread that may outlive the porter. */
+struct porter_pass {
+  struct contact contact;
+  struct network network;
+  struct token token;
+  uint32_t card;
+};
+
+struct porter_pass porter_pass_for(const struct porter *porter, uint32_t rank, enum errand errand);
+
+/* It gives no warning. The caller closes `fd`, even after a failure. */
+ncclResult_t porter_call_with(const struct porter_pass *pass, struct patience patience, int *fd);
+
+/* A call with an errand that has no handler. It returns once `rank` has made the matching call.
  * A pair's meetings match in order, and a long wait gets a warning. For one thread at a time. */
 ncclResult_t porter_meet(struct porter *porter, uint32_t rank, enum errand errand, int cancel,
                          struct handshake *handshake);

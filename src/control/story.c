@@ -92,7 +92,7 @@ static void end(const struct note *walk, struct monitor *monitor, const struct e
   if (way->is_fatal) {
     fail_all(walk, monitor, &note);
   } else {
-    claim_hear(&note);
+    claim_hear(monitor, &note);
   }
 }
 

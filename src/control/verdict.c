@@ -4,6 +4,7 @@
 
 #include "control/blame.h"
 #include "control/history.h"
+#include "control/report.h"
 
 #define LONGEST_DEBATE (600 * MILLISECOND)
 /* A mistake in the program will not mend, but programs recover from lost peers on long timers. */
@@ -117,12 +118,14 @@ static void conclude(struct monitor *monitor) {
   struct finding *finding = &monitor->finding.finding;
   finding->round = FINAL_ROUND;
   tell_all(monitor);
-  char cause[ERROR_TEXT_BYTES];
-  struct text text = text_begin(cause, sizeof cause);
+  char *cause = monitor->cause;
+  struct text text = text_begin(cause, sizeof monitor->cause);
   if (finding->tally.count > 0)
     blame_dispute(&text, &monitor->setup, finding->name, &finding->tally);
   text_add(&text, "%s", monitor->finding.text);
   tell_backstory(monitor, cause);
+  bool follows_abort = finding->precedence == PRECEDENCE_WITHDRAWAL;
+  if (!monitor->departure) report_save(monitor, follows_abort ? REPORT_ABORT : REPORT_FAULT, cause);
   ncclResult_t result = (ncclResult_t)finding->result;
   monitor->trap_at = clock_after(clock_now() + monitor->setup.gpu_turn * BETWEEN_TRAPS,
                                  find_grace(monitor, result));

@@ -165,6 +165,16 @@ struct wait waits_choose(const struct monitor *monitor, uint32_t pick) {
   return wait.proof == &monitor->flushing ? wait : (struct wait){0};
 }
 
+int64_t waits_age(const struct monitor *monitor, const struct neighbour *neighbour,
+                  enum link_kind kind) {
+  int64_t age = 0;
+  for (enum wait_rank rank = 0; rank < WAIT_RANKS; rank++) {
+    const struct sighting *sighting = find_sighting(monitor, neighbour, kind, rank);
+    if (is_current(monitor, sighting) && sighting->age > age) age = sighting->age;
+  }
+  return age;
+}
+
 bool waits_is_steady(struct wait wait, int64_t duration) {
   const struct link_watch *link = &wait.neighbour->links[wait.kind];
   const struct sighting *sighting = wait.proof;

@@ -17,6 +17,10 @@ void waits_observe(struct monitor *monitor);
 /* One of the rank's long waits. `pick` chooses among them, and zero takes the lowest rank. */
 struct wait waits_choose(const struct monitor *monitor, uint32_t pick);
 
+/* For how long the rank has awaited `neighbour` on links of this kind. Zero if it does not. */
+int64_t waits_age(const struct monitor *monitor, const struct neighbour *neighbour,
+                  enum link_kind kind);
+
 /* Whether the first channel has polled in vain for `duration` without a break, with nothing moving
  * on its links, and has done so within the last WAITS_FRESHNESS. */
 bool waits_is_steady(struct wait wait, int64_t duration);

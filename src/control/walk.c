@@ -67,7 +67,7 @@ void walk_tick(struct monitor *monitor) {
   struct wait wait = choose_wait(monitor, monitor->walks);
   int64_t timeout = monitor->setup.settings->timeout;
   int64_t now = clock_now();
-  if (wait.age >= CLAIM_AGE) claim_redeem(own_id(monitor));
+  if (wait.age >= CLAIM_AGE) claim_redeem(monitor, own_id(monitor));
   if (!wait.neighbour || now - monitor->walked_at < BETWEEN_WALKS) return;
   monitor->walked_at = now;
   uint32_t serial = monitor->walks++;

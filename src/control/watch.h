@@ -76,6 +76,7 @@ struct monitor {
   struct monitor_setup setup;
   pthread_t thread;
   bool has_thread;
+  int64_t started_at;
   int bell;
   int poller; /* tags each open control with its neighbour */
   atomic_bool stops;
@@ -110,11 +111,15 @@ struct monitor {
   /* See verdict.h. */
   struct note finding; /* of no kind until there is one */
   int64_t found_at;
+  char cause[ERROR_TEXT_BYTES]; /* empty until the ranks have agreed */
   _Atomic ncclResult_t result;
   int64_t trap_at;
 };
 
 extern struct monitor *watch_monitors;
+
+/* For the threads that come from outside a monitor. */
+pthread_mutex_t *watch_lock(void);
 
 #define EACH_MONITOR(each) \
   for (struct monitor * (each) = watch_monitors; (each); (each) = (each)->next)

@@ -37,3 +37,15 @@ void words_add_transfer(struct text *text, struct signature signature) {
   text_add(text, "%s count=%" PRIu64 " %s, %" PRIu64 " bytes", collective_name(call.collective),
            call.count / element, type_name(call.type), call.count);
 }
+
+void words_add_call(struct text *text, struct signature entry) {
+  struct call call = signature_call(entry);
+  if (call.collective < COLLECTIVE_COUNT) {
+    words_add_collective(text, entry);
+    return;
+  }
+  words_add_transfer(text, entry);
+  if (call.collective == TRANSFER_SEND) text_add(text, " to rank %u", call.root);
+  if (call.collective == TRANSFER_RECEIVE) text_add(text, " from rank %u", call.root);
+  if (signature_bytes(entry)) text_add(text, ", in a group of %u", signature_bytes(entry) + 1);
+}

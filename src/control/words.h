@@ -18,3 +18,6 @@ void words_add_collective(struct text *text, struct signature signature);
 
 /* "Send count=1000 float32, 4000 bytes" */
 void words_add_transfer(struct text *text, struct signature signature);
+
+/* For an entry of the record: either of those, and "to rank 3, in a group of 2" for transfers. */
+void words_add_call(struct text *text, struct signature entry);

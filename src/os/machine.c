@@ -1,12 +1,14 @@
 #include "os/machine.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "os/descriptor.h"
 
@@ -43,4 +45,21 @@ uint64_t machine_host(const char *given_id) {
   if (given_id[0]) return digest_add(DIGEST_START, given_id, strlen(given_id));
   uint64_t network = network_namespace();
   return add_name(digest_add(machine_kernel(), &network, sizeof network));
+}
+
+static uint64_t process;
+
+static void name_process(void) {
+  int64_t now = clock_wall();
+  pid_t pid = getpid();
+  process = digest_add(digest_add(DIGEST_START, &now, sizeof now), &pid, sizeof pid);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+  name_process();
+  pthread_atfork(NULL, NULL, name_process);
+}
+
+uint64_t machine_process(void) {
+  return process;
 }

@@ -21,10 +21,6 @@ int require(int result, const std::string &what) {
   return result;
 }
 
-void write_file(const std::string &path, const std::string &text) {
-  if (!(std::ofstream(path) << text << std::flush)) throw std::runtime_error("to write " + path);
-}
-
 int exit_status_of(pid_t child) {
   int status = 0;
   require(waitpid(child, &status, 0), "waitpid");

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -19,6 +20,14 @@ std::atomic<int> removed_family = AF_UNSPEC;
 bool is_in_library(const void *caller) {
   Dl_info place;
   return dladdr(caller, &place) != 0 && strstr(place.dli_fname, "libnccl") != nullptr;
+}
+
+// It takes no token, and status_test.cc tests it.
+bool is_desk(int fd) {
+  sockaddr_un address{};
+  socklen_t length = sizeof address;
+  getsockname(fd, reinterpret_cast<sockaddr *>(&address), &length);
+  return address.sun_family == AF_UNIX && strncmp(address.sun_path + 1, "lockstep?", 9) == 0;
 }
 
 }  // namespace
@@ -58,7 +67,8 @@ extern "C" ssize_t sendmsg(int fd, const msghdr *message, int flags) {
 
 extern "C" int listen(int fd, int n) noexcept {
   int result = static_cast<int>(syscall(SYS_listen, fd, n));
-  if (result == 0 && listen_action != nullptr && is_in_library(__builtin_return_address(0)))
+  if (result == 0 && listen_action != nullptr && is_in_library(__builtin_return_address(0)) &&
+      !is_desk(fd))
     (*listen_action)(fd);
   return result;
 }

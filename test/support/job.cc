@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -53,10 +54,8 @@ class Job {
   ~Job() {
     for (size_t i = 0; i < children_.size(); i++) {
       if (children_[i] != 0) reap(i);
-      unlink((files(i) + ".err").c_str());
-      unlink((files(i) + ".log").c_str());
     }
-    rmdir(folder_.c_str());
+    remove_tree(folder_);
     munmap(board_, sizeof(Board));
   }
 
@@ -113,6 +112,8 @@ class Job {
     close(errors);
     testing::UnitTest::GetInstance()->listeners().Append(new ExitOnFailure);
     if (memory_ == Memory::host) set_env("LOCKSTEP_DEVICE", "host");
+    set_env("XDG_STATE_HOME", folder_ + "/state");  // for saved reports, and for the test's files
+    mkdir((folder_ + "/state").c_str(), 0700);
   }
 
   // The group holds the programs that the rank started. Its id is ours until the rank is reaped.

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <regex.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -66,6 +67,16 @@ std::string read_file(const std::string &path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
   return text.str();
+}
+
+void write_file(const std::string &path, const std::string &text) {
+  std::ofstream file(path);
+  if (!(file << text << std::flush)) throw std::system_error(errno, std::generic_category(), path);
+}
+
+void remove_tree(const std::string &folder) {
+  auto remove_one = [](const char *path, const struct stat *, int, FTW *) { return remove(path); };
+  nftw(folder.c_str(), remove_one, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 size_t count_entries(const std::string &folder) {

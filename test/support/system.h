@@ -18,6 +18,8 @@ bool eventually(const std::function<bool()> &condition, double seconds = 10);
 void set_env(const std::string &name, const std::string &value);
 
 std::string read_file(const std::string &path);
+void write_file(const std::string &path, const std::string &text);
+void remove_tree(const std::string &folder);
 size_t count_entries(const std::string &folder);
 
 // Relative to the running program, so that a build folder works wherever it is copied.

@@ -1,8 +1,10 @@
-// When a GPU rank's next call is provably behind another communicator's launch.
+// When a GPU rank's next call is provably behind another communicator's launch, and what a trace
+// makes of its record.
 #include <gtest/gtest.h>
 
 extern "C" {
 #include "control/journal.h"
+#include "control/sampler.h"
 }
 
 namespace {
@@ -91,6 +93,49 @@ TEST_F(Journal, ReplayOrDirectCallThatMayOvertakeEndsTheProof) {
   ticket_number captured = journal_add_captured(&busy, kGraph);
   journal_add_captured(&idle, kGraph);
   EXPECT_FALSE(is_behind(captured));
+}
+
+struct Sampler : testing::Test {
+  // As a replayed kernel does: the ticket never changes.
+  void start(uint32_t number, uint32_t empty_calls = 0) {
+    record_collective(&page.record, {}, number, 1 + empty_calls, TICKET_CAPTURED);
+  }
+
+  std::string look() {
+    event events[SAMPLER_MOST_EVENTS];
+    std::string seen;
+    for (int i = 0, count = sampler_look(&state, &page, events); i < count; i++) {
+      const char *tags[] = {"+", "transfers", "-", "mark", "missed"};
+      seen += tags[events[i].kind];
+      if (events[i].kind == EVENT_CALL) seen += std::to_string(events[i].call.call);
+      if (events[i].kind == EVENT_MISSED) seen += std::to_string(events[i].call.count);
+    }
+    return seen;
+  }
+
+  status page{};
+  sampler state{};
+};
+
+TEST_F(Sampler, SeesEachCallOnceAndCountsThoseThatLeftTheRecord) {
+  EXPECT_EQ(look(), "");
+  start(1);
+  EXPECT_EQ(look(), "+1");
+  EXPECT_EQ(look(), "");
+  page.finished = 1;
+  EXPECT_EQ(look(), "-");
+  start(22, 20);
+  start(23);
+  page.finished = 22;
+  EXPECT_EQ(look(), "+22-+23");
+  for (uint32_t number = 24; number <= 34; number++) start(number);
+  page.finished = 34;
+  EXPECT_EQ(look(), "-missed3+27-+28-+29-+30-+31-+32-+33-+34-");
+  for (ticket_number ticket : {2, 4}) {
+    record_start(&page.record, &page.record.transfers, {34, 0, 0, 0}, ticket);
+    EXPECT_EQ(look(), "mark");
+    EXPECT_EQ(look(), "");
+  }
 }
 
 }  // namespace

@@ -29,6 +29,13 @@ void *command_allocate(size_t count, size_t size) {
   return memory;
 }
 
+void *command_grow(void *array, size_t count, size_t size) {
+  if (count & (count - 1)) return array;
+  void *grown = reallocarray(array, count ? 2 * count : 1, size);
+  if (!grown) command_fail(EXIT_UNABLE, "out of memory");
+  return grown;
+}
+
 char *command_format(const char *format, ...) {
   char *text;
   va_list arguments;

@@ -44,3 +44,6 @@ _Noreturn void command_fail(int status, const char *format, ...)
 /* These exit with EXIT_UNABLE when memory runs out. The caller frees the result. */
 void *command_allocate(size_t count, size_t size);
 char *command_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Makes room for one more in an array of `count`, which only this has grown, from NULL. */
+void *command_grow(void *array, size_t count, size_t size);

@@ -15,6 +15,8 @@ static const struct command {
     {"run", run_command, "run a program with Lockstep in place of NCCL"},
     {"env", env_command, "print the variables that do the same, for a job script or a container"},
     {"doctor", doctor_command, "check this host, or under a launcher the links between hosts"},
+    {"status", status_command, "say what a running job waits for, or show a saved report"},
+    {"trace", trace_command, "merge the files of LOCKSTEP_TRACE, and name the rank that is late"},
     {"bench", bench_command, "time a collective, check its results, and plot them"},
     {"version", version_command, "print the version and the library's path"},
     {"trial", trial_command, NULL},

@@ -1,0 +1,11 @@
+/* Files that the library leaves for its user, and that nobody else can read. */
+#pragma once
+
+#include <stddef.h>
+
+#include "nccl.h"
+
+/* Makes a new file, and the folders that lead to it. The caller closes `fd`, which is owned. */
+ncclResult_t file_create(const char *path, int *fd);
+
+ncclResult_t file_write(int fd, const char *data, size_t bytes);
