@@ -49,6 +49,31 @@ TEST(HostArguments, Init) {
   });
 }
 
+TEST(HostArguments, LimitsAreNamed) {
+  run_alone(Memory::host, [](Rank &rank) {
+    ncclComm_t handle = nullptr;
+    EXPECT_INVALID(ncclCommInitRank(&handle, (1 << 17) + 1, rank.fresh_id(), 0));
+    expect_reported(rank, {"nranks is 131073", "to 131072"});
+
+    for (int depth = 0; depth < 1024; depth++) EXPECT_OK(ncclGroupStart());
+    EXPECT_EQ(ncclGroupStart(), ncclInvalidUsage);
+    expect_reported(rank, {"nest at most 1024 deep"});
+    for (int depth = 1024; depth > 1; depth--) EXPECT_OK(ncclGroupEnd());
+    EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage);
+
+    Comm comm(rank);
+    int value = 0;
+    auto call = [&] { return ncclBcast(&value, 1, ncclInt32, 0, comm.handle(), nullptr); };
+    EXPECT_OK(ncclGroupStart());
+    int calls = 0;
+    while (calls <= 1 << 20 && call() == ncclSuccess) calls++;
+    EXPECT_EQ(calls, 1 << 20);
+    expect_reported(rank, {"at most 1048576 calls"});
+    EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage);
+    check(comm, {1000});
+  });
+}
+
 TEST(HostArguments, NullAndCorruptCommunicators) {
   run_alone(Memory::host, [](Rank &rank) {
     EXPECT_OK(ncclCommDestroy(nullptr));

@@ -19,6 +19,7 @@ static const char introduction[] =
     "\n"
     "Files hold `NAME=value` lines, and may have comments, quotes, `export` and CRLF line ends.\n"
     "Within a file the first line for a name holds. Files never change the process's environment.\n"
+    "A file that is not plain text, or is larger than 1 MiB, is ignored with a warning.\n"
     "\n"
     "Words may be in any letter case, and spaces or quotes around a value are ignored. `k`, `M` "
     "and\n"

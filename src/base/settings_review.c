@@ -126,9 +126,8 @@ void settings_review(const struct settings_sources *sources) {
     settings_warn_once("NCCL_CONF_FILE names %s, which cannot be read.", sources->unreadable);
   }
   for (int i = 0; i < SETTINGS_FILE_COUNT; i++) {
-    if (!sources->files[i].is_binary) continue;
-    settings_warn_once("%s is ignored: it is not plain text. Save it as UTF-8.",
-                       sources->files[i].path);
+    const struct settings_file *file = &sources->files[i];
+    if (file->flaw) settings_warn_once("%s is ignored: %s.", file->path, file->flaw);
   }
   for (struct settings_walk walk = {0}; settings_sources_next(sources, &walk);) {
     review_entry(&walk.entry);

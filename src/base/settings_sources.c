@@ -21,6 +21,12 @@ static void find_home_file(void) {
   snprintf(home_file, sizeof home_file, "%s/.nccl.conf", user->pw_dir);
 }
 
+/* Zero bytes are what UTF-16 has. */
+static const char *find_flaw(const char *contents, size_t bytes, FILE *rest) {
+  if (strlen(contents) < bytes) return "it is not plain text. Save it as UTF-8";
+  return fgetc(rest) == EOF ? NULL : "it is larger than 1 MiB";
+}
+
 static struct settings_file read_file(const char *path) {
   struct settings_file file = {.path = path};
   FILE *stream = fopen(path, "re");
@@ -29,7 +35,7 @@ static struct settings_file read_file(const char *path) {
   if (file.contents) {
     size_t bytes = fread(file.contents, 1, MAX_FILE_BYTES, stream);
     file.contents[bytes] = '\0';
-    file.is_binary = strlen(file.contents) < bytes;
+    file.flaw = find_flaw(file.contents, bytes, stream);
   }
   if (ferror(stream)) {
     free(file.contents);
@@ -101,7 +107,7 @@ static bool next_in_files(const struct settings_sources *sources, struct setting
       if (walk->file == SETTINGS_FILE_COUNT) return false;
       const struct settings_file *file = &sources->files[walk->file++];
       walk->entry = (struct settings_entry){.path = file->path};
-      walk->rest = file->is_binary ? NULL : file->contents;
+      walk->rest = file->flaw ? NULL : file->contents;
     }
     struct span line = take_line(&walk->rest);
     if (walk->entry.line++ == 0) span_skip(&line, "\xef\xbb\xbf"); /* a byte order mark */

@@ -9,8 +9,8 @@ enum { SETTINGS_FILE_COUNT = 2 };
 struct settings_sources {
   struct settings_file {
     const char *path;
-    char *contents; /* NULL if it could not be read */
-    bool is_binary; /* it has zero bytes, as UTF-16 has */
+    char *contents;   /* NULL if it could not be read */
+    const char *flaw; /* why it is ignored, or NULL */
   } files[SETTINGS_FILE_COUNT];
   const char *unreadable; /* NCCL_CONF_FILE, if that names no readable file */
 };

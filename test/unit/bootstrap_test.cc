@@ -406,6 +406,19 @@ TEST_F(Bootstrap, StrangersDoNoHarm) {
   for (int fd : strangers) close(fd);
 }
 
+TEST_F(Bootstrap, RequestOverTheLimitIsRefusedUnread) {
+  ncclUniqueId id = NewId();
+  unique_id unpacked = Unpack(id);
+  address meeting = AddressOf(unpacked);
+  int fd;
+  ASSERT_EQ(dial_address(&meeting, &unpacked.token, 0, kEndless, &fd), ncclSuccess);
+  meeting_header header = {MEETING_GREETING, MEETING_MAX_REQUEST_BYTES + 1};
+  ASSERT_EQ(socket_send(fd, &header, sizeof header, -1, kEndless), ncclSuccess);
+  EXPECT_EQ(socket_receive(fd, &header, 1, nullptr, kEndless), ncclRemoteError);
+  descriptor_close(&fd);
+  ExpectAll(InitAll(id, 2), ncclSuccess);
+}
+
 TEST_F(Bootstrap, FixedAddressServesOneCommunicatorAfterAnother) {
   ncclUniqueId id = FixedId();
   settings odd = Read("NCCL_PROTO", "LL");

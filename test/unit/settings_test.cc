@@ -229,4 +229,17 @@ TEST_F(Settings, FilesYieldToTheEnvironmentAndLeaveItAlone) {
   EXPECT_EQ(getenv("NCCL_ALGO"), nullptr);
 }
 
+TEST_F(Settings, FileOverTheLimitIsIgnoredAndNotCut) {
+  std::string path = testing::TempDir() + "lockstep-" + std::to_string(getpid()) + ".conf";
+  std::string line = "NCCL_HOSTID=node1";
+  std::ofstream(path) << std::string((1 << 20) - line.size(), '\n') << line;
+  Set("NCCL_CONF_FILE", path.c_str());
+  EXPECT_STREQ(Read().host_id, "node1");
+  std::ofstream(path, std::ios::app) << "7";
+  testing::internal::CaptureStderr();
+  EXPECT_STREQ(Read().host_id, "");
+  EXPECT_TRUE(Has(testing::internal::GetCapturedStderr(), "is ignored: it is larger than 1 MiB"));
+  unlink(path.c_str());
+}
+
 }  // namespace
