@@ -3,9 +3,17 @@ project(Lockstep VERSION 0.1.0 LANGUAGES C DESCRIPTION "Collective communication
 
 option(LOCKSTEP_CUDA "Build the GPU executor, if nvcc is there" ON)
 option(LOCKSTEP_TESTS "Build the tests" OFF)
+option(LOCKSTEP_FUZZ "Link the fuzz targets: see test/fuzz/run" OFF)
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
+endif()
+
+set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers for all host code, as -fsanitize takes them")
+if(LOCKSTEP_SANITIZE)
+  add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -g1
+    -fno-omit-frame-pointer $<IF:$<BOOL:${LOCKSTEP_FUZZ}>,-O0,-O1>)
+  add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
 endif()
 
 set(CMAKE_C_STANDARD 11)
@@ -51,6 +59,11 @@ endif()
 
 if(NOT LOCKSTEP_VERBS)
   list(FILTER sources EXCLUDE REGEX "^src/(os/ibverbs|transport/verbs)")
+endif()
+
+# These parse nothing, and take longest to compile.
+if(LOCKSTEP_FUZZ)
+  list(FILTER sources EXCLUDE REGEX "^src/(api|comm|host)/")
 endif()
 
 add_library(lockstep_objects OBJECT ${sources})
@@ -102,6 +115,10 @@ add_library(NCCL::nccl ALIAS nccl)
 add_subdirectory(bench)
 add_subdirectory(tools/lockstep)
 include(cmake/install.cmake)
+
+if(LOCKSTEP_TESTS OR LOCKSTEP_FUZZ)
+  add_subdirectory(test/fuzz)
+endif()
 
 if(LOCKSTEP_TESTS)
   enable_testing()
