@@ -4,7 +4,7 @@
 
 #include "collectives/algorithms.h"
 
-enum { PAGE = 4 << 10 };
+enum { PAGE = 4 << 10, ANY = INT32_MAX };
 
 /* How a protocol behaves on a fabric, in microseconds and bytes. Only the proportions matter. */
 struct model {
@@ -15,27 +15,28 @@ struct model {
   float channel_speed;  /* data that one channel reads in a microsecond */
   float link_speed;     /* data that all channels together can send in one */
   uint32_t grain;       /* a further channel pays once each has this much to send */
+  uint32_t piece_grain; /* or this much in a piece */
   uint32_t round_bytes; /* the most that a round should send, to keep the slots in cache */
 };
 
 static const struct model GPU_MODELS[FABRIC_COUNT][PROTOCOL_COUNT] = {
-    [FABRIC_GPU] = {{0, 2.3F, 1.0F, 0, 9e3F, 2e5F, 2 << 10, 1 << 20},
-                    {3.0F, 3.0F, 2.0F, 0, 15e3F, 4e5F, 8 << 10, 128 << 10}},
-    [FABRIC_MEMORY] = {{0, 3.0F, 3.0F, 0, 2e3F, 6e3F, 2 << 10, 1 << 20},
-                       {3.0F, 6.0F, 6.0F, 0, 1e4F, 2e4F, 16 << 10, 512 << 10}},
-    [FABRIC_NETWORK] = {{0, 20, 3.0F, 5, 2e3F, 2e3F, 64 << 10, 1 << 20},
-                        {3.0F, 23, 6.0F, 5, 1e4F, 4e3F, 256 << 10, 4 << 20}},
+    [FABRIC_GPU] = {{0, 2.1F, 3.9F, 0, 1e4F, 2e5F, 8 << 10, 2 << 10, 1 << 20},
+                    {3.9F, 2.8F, 1.0F, 0, 24e3F, 4e5F, 8 << 10, ANY, 128 << 10}},
+    [FABRIC_MEMORY] = {{0, 3.0F, 3.0F, 0, 2e3F, 6e3F, 2 << 10, ANY, 1 << 20},
+                       {3.0F, 6.0F, 6.0F, 0, 1e4F, 2e4F, 16 << 10, ANY, 512 << 10}},
+    [FABRIC_NETWORK] = {{0, 20, 3.0F, 5, 2e3F, 2e3F, 64 << 10, ANY, 1 << 20},
+                        {3.0F, 23, 6.0F, 5, 1e4F, 4e3F, 256 << 10, ANY, 4 << 20}},
 };
 
 /* LL pays on a CPU only while the data shares a cache line with the signature. */
 static const struct model HOST_MEMORY_MODELS[PROTOCOL_COUNT] = {
-    {0, 0.38F, 0.05F, 0.05F, 1e3F, 4e2F, UINT32_MAX, 1 << 20},
-    {0, 0.42F, 0.05F, 0.10F, 3e4F, 15e3F, UINT32_MAX, 1 << 20},
+    {0, 0.38F, 0.05F, 0.05F, 1e3F, 4e2F, ANY, ANY, 1 << 20},
+    {0, 0.42F, 0.05F, 0.10F, 3e4F, 15e3F, ANY, ANY, 1 << 20},
 };
 
 static const struct model HOST_NETWORK_MODELS[PROTOCOL_COUNT] = {
-    {0, 10, 0.1F, 5, 2e3F, 1e3F, 1 << 20, 1 << 20},
-    {0, 10, 0.1F, 5, 2e4F, 4e3F, 1 << 20, 4 << 20},
+    {0, 10, 0.1F, 5, 2e3F, 1e3F, 1 << 20, ANY, 1 << 20},
+    {0, 10, 0.1F, 5, 2e4F, 4e3F, 1 << 20, ANY, 4 << 20},
 };
 
 /* What a hop costs more if the peer must first get a core. */
@@ -86,8 +87,9 @@ static void cut(const struct plan *plan, struct choice *choice, struct effort ef
   most -= most % piece_unit(most);
   uint64_t per_piece = divide_up(job->bytes, effort.pieces);
   uint64_t sent = per_piece * larger(effort.sends, 1) / effort.rounds;
-  uint64_t channels =
-      count_channels(plan, job, divide_up(sent + 1, model->grain), per_piece > most);
+  uint64_t wish =
+      larger(divide_up(sent + 1, model->grain), divide_up(per_piece, model->piece_grain));
+  uint64_t channels = count_channels(plan, job, wish, per_piece > most);
 
   uint64_t piece = divide_up(per_piece, round_up(divide_up(per_piece, most), channels));
   piece = round_up(piece, piece_unit(piece));

@@ -21,7 +21,7 @@ struct windows_in_call {
   char *outputs[MAX_PEERS];
 };
 
-enum { MEETING_ROUNDS = 2 };
+enum { MEETING_ROUNDS = 2, LONGEST_PIECE_IN_PLACE = 1 << 30 };
 
 SHARED bool in_place_reads_peers(const struct job *job) {
   return job->collective != COLLECTIVE_ALL_GATHER;
@@ -43,6 +43,19 @@ SHARED struct round in_place_meeting(const struct job *job, uint32_t index) {
   if (index == 0) round_greet(job, job->place.everyone, &round);
   if (index == 1) round_await_greeting(job, job->place.everyone, &round);
   return round;
+}
+
+/* No slot limits a piece, so a channel's tiles are merged into one, or into a few very long ones.
+ */
+SHARED struct job in_place_job(struct job job) {
+  uint32_t tiles = job.tiles * job.channels + job.longer_channels;
+  uint32_t merged = (uint32_t)smaller(job_tiles(&job, 0), LONGEST_PIECE_IN_PLACE / job.piece_bytes);
+  tiles = (tiles + merged - 1) / merged;
+  job.piece_bytes *= merged;
+  job.tile_bytes *= merged;
+  job.tiles = tiles / job.channels;
+  job.longer_channels = tiles % job.channels;
+  return job;
 }
 
 /* What is left of one of the usual rounds. */

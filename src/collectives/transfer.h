@@ -175,8 +175,8 @@ SHARED void lane_begin(struct lane *lane, const struct track *track) {
 }
 
 /* Says whether there is a piece to send and room for it. LL is signed at once, so that the peer
- * starts to look for the words while they are written. The acquire pairs with the fence before the
- * peer's lane_received. */
+ * starts to look for the words while they are written. The acquire pairs with the peer's
+ * lane_give_credit. */
 SHARED bool lane_can_send(struct lane *lane, const struct track *track, struct haul *haul) {
   const struct cursor *out = &lane->out;
   if (cursor_is_done(out)) return false;
@@ -233,14 +233,21 @@ SHARED bool lane_can_receive(const struct lane *lane, const struct track *track,
   return transfer_matches(cursor_signature(in, track), theirs);
 }
 
-/* After the haul, and with Simple after a word_fence. */
-SHARED void lane_received(struct lane *lane, const struct track *track) {
-  if (!track_is_local(track)) {
-    link_retire(track->link.inbox, &track->shape, lane->in.step);
-    word_store(link_credit(track->link.outbox), lane->in.step + 1);
-  }
+/* Once the haul's loads are over. */
+SHARED void lane_give_credit(const struct lane *lane, const struct track *track) {
+  if (track_is_local(track)) return;
+  link_retire(track->link.inbox, &track->shape, lane->in.step);
+  word_store(link_credit(track->link.outbox), lane->in.step + 1);
+}
+
+SHARED void lane_take(struct lane *lane, const struct track *track) {
   cursor_advance(&lane->in, track);
   lane_wake(lane);
+}
+
+SHARED void lane_received(struct lane *lane, const struct track *track) {
+  lane_give_credit(lane, track);
+  lane_take(lane, track);
 }
 
 /* For a lane that has long been unable to move. `is_whole` says that all lanes are being polled. */

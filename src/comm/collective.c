@@ -132,6 +132,29 @@ static bool is_small(const struct request *request) {
   return is_empty(request) || choose(request)->protocol == PROTOCOL_LL;
 }
 
+static bool overlap(const char *one, size_t one_bytes, const char *other, size_t other_bytes) {
+  return (uintptr_t)one < (uintptr_t)other + other_bytes &&
+         (uintptr_t)other < (uintptr_t)one + one_bytes;
+}
+
+/* Whether it matters which of two calls goes first. A call that is repeated writes the same bits.
+ */
+static bool interfere(const struct request *a, const struct request *b) {
+  bool repeats = a->input == b->input && a->output == b->output &&
+                 is_same_call(&a->call, &b->call) && !a->factor.applies && !b->factor.applies;
+  return overlap(a->output, a->output_bytes, b->input, b->input_bytes) ||
+         overlap(a->input, a->input_bytes, b->output, b->output_bytes) ||
+         (!repeats && overlap(a->output, a->output_bytes, b->output, b->output_bytes));
+}
+
+/* A launch's blocks go through its calls at their own pace. */
+static bool can_join(const struct request *const *requests, size_t index) {
+  for (size_t i = 0; i < index; i++) {
+    if (interfere(requests[i], requests[index])) return false;
+  }
+  return is_small(requests[index]);
+}
+
 static ncclResult_t launch(const struct request *const *requests, size_t count, cudaStream_t stream,
                            size_t *taken) {
   struct task tasks[TASKS_IN_LAUNCH];
@@ -141,7 +164,7 @@ static ncclResult_t launch(const struct request *const *requests, size_t count, 
   do {
     const struct request *request = requests[(*taken)++];
     if (admit(request)) make_task(request, &tasks[made++]);
-  } while (shares && *taken < count && made < TASKS_IN_LAUNCH && is_small(requests[*taken]));
+  } while (shares && *taken < count && *taken < TASKS_IN_LAUNCH && can_join(requests, *taken));
   if (made == 0) return ncclSuccess;
   struct windows_in_call windows;
   return device_launch(requests[0]->comm->device, tasks, made,

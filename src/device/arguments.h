@@ -9,42 +9,42 @@ enum {
   WARP = 32,
   /* With two blocks fitting a multiprocessor, a second communicator can be resident too. */
   BLOCKS_PER_MULTIPROCESSOR = 2,
-  /* The general kernels, and those of Reduce, hold a round in registers, so they can afford fewer
-     threads. */
-  GENERAL_WARPS = 7,
+  /* A thread moves packs, and a warp rows of them. */
+  SIMPLE_PACK_BYTES = 16,
+  SIMPLE_SERVICE_WARPS = 2, /* see simple_block.cuh */
+  SIMPLE_MOVER_WARPS = 14,
+  /* A unit is the rows that a warp takes at a time. These fill half of a thread's registers. */
+  SIMPLE_COPY_ROWS = 8,
+  SIMPLE_REDUCE_ROWS = 2,
+  SIMPLE_REDUCE_SOURCES = 4,
+  /* Powers of two. The general kernels hold a round in registers, so they can afford fewer. */
+  LL_MOVER_WARPS = 16,
+  LL_GENERAL_MOVER_WARPS = 8,
+  LL_PIECES_AT_ONCE = 4,
+  /* Limits of the kernels below, which let them count in 32 bits and load all sources at once. */
+  BRIEF_BYTES = 1 << 24,
+  BRIEF_RANKS = 8,
 };
 
-/* X(name, collective, algorithm, protocol): the methods that have kernels of their own. The
- * reducing ones have one for each number format. The general kernels run any task. */
-#define WITH_BOTH_PROTOCOLS(X, name, collective, algorithm, ...) \
-  X(name, collective, algorithm, LL, __VA_ARGS__)                \
-  X(name, collective, algorithm, SIMPLE, __VA_ARGS__)
-#define REDUCING_KERNELS(X, ...)                                                 \
-  WITH_BOTH_PROTOCOLS(X, all_reduce_one_shot, ALL_REDUCE, ONE_SHOT, __VA_ARGS__) \
-  WITH_BOTH_PROTOCOLS(X, all_reduce_two_shot, ALL_REDUCE, TWO_SHOT, __VA_ARGS__) \
-  WITH_BOTH_PROTOCOLS(X, reduce_scatter, REDUCE_SCATTER, ONE_SHOT, __VA_ARGS__)  \
-  X(reduce_star, REDUCE, ONE_SHOT, LL, __VA_ARGS__)                              \
-  X(reduce_split, REDUCE, TWO_SHOT, SIMPLE, __VA_ARGS__)
-#define COPYING_KERNELS(X, ...)                                             \
-  WITH_BOTH_PROTOCOLS(X, all_gather, ALL_GATHER, ONE_SHOT, __VA_ARGS__)     \
-  WITH_BOTH_PROTOCOLS(X, broadcast_star, BROADCAST, ONE_SHOT, __VA_ARGS__)  \
-  WITH_BOTH_PROTOCOLS(X, broadcast_split, BROADCAST, TWO_SHOT, __VA_ARGS__) \
-  WITH_BOTH_PROTOCOLS(X, broadcast_chain, BROADCAST, RING, __VA_ARGS__)
+/* X(name, collective, algorithm): the methods that have LL kernels of their own, for calls with one
+ * tile for each block. The reducing ones have one for each number format. */
+#define REDUCING_KERNELS(X, ...)                            \
+  X(all_reduce_one_shot, ALL_REDUCE, ONE_SHOT, __VA_ARGS__) \
+  X(all_reduce_two_shot, ALL_REDUCE, TWO_SHOT, __VA_ARGS__) \
+  X(reduce_scatter, REDUCE_SCATTER, ONE_SHOT, __VA_ARGS__)  \
+  X(reduce_star, REDUCE, ONE_SHOT, __VA_ARGS__)             \
+  X(reduce_split, REDUCE, TWO_SHOT, __VA_ARGS__)
+#define COPYING_KERNELS(X, ...)                       \
+  X(all_gather, ALL_GATHER, ONE_SHOT, __VA_ARGS__)    \
+  X(broadcast_star, BROADCAST, ONE_SHOT, __VA_ARGS__) \
+  X(broadcast_split, BROADCAST, TWO_SHOT, __VA_ARGS__)
 
-/* How a block shares out a protocol's data. A thread moves packs, a warp rows of them, and a unit
- * is the rows that one warp takes at a time, all loaded together. */
-struct gait {
-  uint32_t pack_bytes;
-  uint32_t warps; /* that move data; one more holds the stewards */
-  uint32_t copy_rows;
-  uint32_t reduce_rows;
-  uint32_t reduce_sources; /* loaded together */
-};
-
-/* LL wants short chains of instructions in many threads. Simple wants many bytes in flight, and so
- * few enough threads that each has 128 registers. */
-#define GAITS \
-  { {LL_PAIR_BYTES, 16, 1, 1, 4}, {16, 7, 16, 4, 4}, }
+/* The same for ring and tree without teams, and for any number format. */
+#define PLAIN_KERNELS(X)                       \
+  X(all_reduce_ring, ALL_REDUCE, RING)         \
+  X(all_gather_ring, ALL_GATHER, RING)         \
+  X(reduce_scatter_ring, REDUCE_SCATTER, RING) \
+  X(all_reduce_tree, ALL_REDUCE, TREE)
 
 /* Lives in GPU memory, one for each channel and peer, and only that channel's block touches it. */
 struct __attribute__((aligned(16))) link_state {
@@ -64,11 +64,25 @@ struct arguments {
   struct wiring wiring;
 };
 
-struct work {
+/* How the movers share out a piece: as finely as keeps them all busy. A shift is a logarithm. */
+union gait {
+  struct ll_gait {
+    uint8_t rows_shift;     /* of the warps in a crew, which take a row each */
+    uint8_t crews;          /* which serve different peers */
+    uint8_t first_receiver; /* unless zero, the crews that receive are not those that give */
+    bool is_one_pass;       /* a warp loads all its words of a move at once */
+  } ll;
+  struct simple_gait {
+    uint16_t shift;          /* of a unit's bytes, in a copy that has one piece */
+    uint16_t spread_shift;   /* in one that has a piece for each peer */
+    uint32_t spread_units;   /* in one of those pieces */
+    uint32_t spread_inverse; /* 2^31 / spread_units + 1, to divide by multiplying */
+  } simple;
+};
+
+struct __attribute__((aligned(16))) work {
+  union gait gait;
   struct task task;
-  uint32_t copy_units;   /* in a piece */
-  uint32_t copy_inverse; /* 2^31 / copy_units + 1, to divide by multiplying */
-  uint32_t reduce_units;
 };
 
 /* LL tasks that share a launch. */

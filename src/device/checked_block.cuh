@@ -1,21 +1,30 @@
-// One block's part in a task under LOCKSTEP_CHECK=data. The stewards and the movers are those of
-// block.cuh, but the movers see only shadows: private links of the same shape. A round is
+// One block's part in a task under LOCKSTEP_CHECK=data. The stewards post for themselves, and the
+// movers see only shadows: private links of the same shape. A round is
 //
-//   stewards   open |          | verify |      |           | seal, post
-//   movers          | ferry in |        | move | ferry out |
+//   stewards   plan, make room, check |          | verify |      |           | seal, post
+//   movers                            | ferry in |        | move | ferry out |
 //
 // with a barrier at each bar, so nothing is reduced or passed on before it has been verified.
 #pragma once
 
-#include "device/block.cuh"
+#include "device/clerk.cuh"
 #include "device/ferry.cuh"
 #include "device/ledger.cuh"
+#include "device/simple_mover.cuh"
+#include "device/steward.cuh"
+
+// One slot and its shadow. It is empty where a move has no such slot.
+struct Passage {
+  char *slot_data;
+  char *shadow;
+  uint32_t bytes;
+  FerrySum sum;
+};
 
 // In shared memory.
 struct Crossing {
-  Origins links;
-  Origins shadows;
-  FerrySum sums[2][VERB_COUNT][MAX_PEERS];  // coming in, and going out
+  Sheet sheet;
+  Passage passages[2][VERB_COUNT][MAX_PEERS];  // coming in, and going out
 };
 
 class CheckedBlock {
@@ -29,112 +38,127 @@ class CheckedBlock {
         crossing_(crossing) {}
 
   __device__ __forceinline__ void run() const {
+    wait_for_stream();
     if (threadIdx.x < WARP) {
       keep_links();
-    } else {
+    } else if (threadIdx.x >= FIRST_MOVER) {
       move_data();
     }
     if (ledger_is_last(ledger_)) ledger_.counts[0] += work_.task.calls;
   }
 
  private:
+  using SimpleSteward = Steward<PROTOCOL_SIMPLE>;
+  static constexpr uint32_t FIRST_MOVER = SIMPLE_SERVICE_WARPS * WARP;
+
+  struct OpenGate {
+    __device__ __forceinline__ bool reach(Stage) const { return true; }
+  };
+
+  static __device__ __forceinline__ bool meet(bool well = true) {
+    return wait_for_warps<1>(SIMPLE_SERVICE_WARPS - 1, well);
+  }
+
   __device__ __forceinline__ void keep_links() const {
-    Steward<PROTOCOL_SIMPLE> steward(arguments_, work_.task, job_, crossing_.links);
-    if (threadIdx.x < arguments_.wiring.peers) prepare(threadIdx.x);
-    steward.end(
-        each_round<PROTOCOL_SIMPLE, false>(job_, [&](const struct round &round, bool) INLINED {
-          if (!wait_for_block(steward.open(round))) return false;
-          wait_for_block(true);
-          if (!wait_for_block(verify(round))) return false;
-          wait_for_block(true);
-          wait_for_block(true);
-          seal(round);
-          steward.post(round);
-          return true;
-        }));
+    Links<PROTOCOL_SIMPLE> links = {arguments_};
+    SimpleSteward steward(links, work_.task);
+    links.load();
+    steward.record();
+    bool well = true;
+    uint32_t rounds = algorithm_rounds(&job_, blockIdx.x);
+#pragma unroll 1
+    for (uint32_t index = 0; well && index < rounds; index++)
+      well = lead_round(steward, algorithm_round(&job_, blockIdx.x, index), index + 1 == rounds);
+    steward.end(well);
   }
 
-  // With Simple a mover never waits, so it cannot fail. Loading one source at a time gives the same
-  // bits, from much less code.
-  __device__ __forceinline__ void move_data() const {
-    Mover<PROTOCOL_SIMPLE, AnyNumber, 1> mover(arguments_, work_, job_, crossing_.shadows);
-    each_round<PROTOCOL_SIMPLE, false>(job_, [&](const struct round &round, bool) INLINED {
-      if (!wait_for_block(true)) return false;
-      ferry_all<false>(round);
-      wait_for_block(true);
-      if (!wait_for_block(true)) return false;
-      uint32_t unit = mover.first_unit();
-      mover.run(round, unit);
-      wait_for_block(true);
-      ferry_all<true>(round);
-      wait_for_block(true);
-      return true;
+  __device__ __forceinline__ bool lead_round(SimpleSteward &steward, const struct round &round,
+                                             bool ends) const {
+    Duty duty = steward.take_duty(job_, round);
+    if (threadIdx.x == 0) crossing_.sheet.stages.ends_task = ends;
+    plan(steward, round, duty);
+    if (!meet(steward.make_room(round, duty) && steward.check(round, duty))) return false;
+    meet();
+    if (!meet(verify(steward, round, duty))) return false;
+    meet();
+    meet();
+    // The fence in the post releases the seals with the data.
+    duty_each(duty.sends, [&](int verb) {
+      slot_seal(steward.links().outgoing(round.moves[verb]), shape(),
+                passage(true, verb).sum.take());
     });
+    steward.poster().post(duty);
+    return true;
   }
 
-  // Nothing stays in a shadow from one round to the next, so its steps may start anywhere.
-  __device__ __forceinline__ void prepare(uint32_t peer) const {
+  // Nothing stays in a shadow from one round to the next, so each verb has a slot of it.
+  __device__ __forceinline__ void plan(const SimpleSteward &steward, const struct round &round,
+                                       const Duty &duty) const {
     uint64_t stride = shape()->channel_stride;
-    char *boxes = ledger_.shadows + 2 * stride * (blockIdx.x * arguments_.wiring.peers + peer);
-    crossing_.shadows.from[peer] = {boxes, 0};
-    crossing_.shadows.to[peer] = {boxes + stride, 0};
-    for (int verb = 0; verb < VERB_COUNT; verb++)
-      crossing_.sums[0][verb][peer] = crossing_.sums[1][verb][peer] = {};
-  }
-
-  template <bool SENDS>
-  __device__ __forceinline__ void ferry_all(const struct round &round) const {
-    each_slot<SENDS>(round, ~0U, [&](const move &move, uint32_t peer, FerrySum &sum) INLINED {
-      ferry<SENDS, WholePacks<FERRY_PACK>, WARP>(
-          slot_data(slot_in<SENDS>(crossing_.links, move, peer), shape(), PROTOCOL_SIMPLE),
-          slot_data(slot_in<SENDS>(crossing_.shadows, move, peer), shape(), PROTOCOL_SIMPLE),
-          move_piece(&job_, &move, peer).bytes, sum);
+    char *boxes =
+        ledger_.shadows + 2 * stride * (blockIdx.x * arguments_.wiring.peers + threadIdx.x);
+    auto shadow = [&](bool sends, const move &move) {
+      return steward.links().data(link_slot(boxes + sends * stride, shape(), &move - round.moves));
+    };
+    Clerk clerk(work_, job_, crossing_.sheet);
+    clerk.write_pieces(round);
+    clerk.write_places(
+        round, [&](const move &move) { return shadow(false, move); },
+        [&](const move &move) { return shadow(true, move); });
+    duty_each(steward.links().has_peer() ? ~0U : 0, [&](int verb) {
+      const move &move = round.moves[verb];
+      passage(false, verb) = {steward.links().data(steward.links().incoming(move)),
+                              shadow(false, move),
+                              bit_test(duty.receives, verb) ? duty.bytes[verb] : 0};
+      passage(true, verb) = {steward.links().data(steward.links().outgoing(move)),
+                             shadow(true, move), bit_test(duty.sends, verb) ? duty.bytes[verb] : 0};
     });
   }
 
-  // The fence in the steward's post releases the seals with the data.
-  __device__ __forceinline__ void seal(const struct round &round) const {
-    each_slot<true>(round, 1U << threadIdx.x, [&](const move &move, uint32_t peer, FerrySum &sum) {
-      slot_seal(slot_in<true>(crossing_.links, move, peer), shape(), sum.take());
-    });
-  }
-
-  __device__ __forceinline__ bool verify(const struct round &round) const {
+  __device__ __forceinline__ bool verify(const SimpleSteward &steward, const struct round &round,
+                                         const Duty &duty) const {
     bool is_sound = true;
-    each_slot<false>(round, 1U << threadIdx.x, [&](const move &move, uint32_t peer, FerrySum &sum) {
-      checksums checksums =
-          slot_checksums(slot_in<false>(crossing_.links, move, peer), shape(), sum.take());
+    duty_each(duty.receives, [&](int verb) {
+      checksums checksums = slot_checksums(steward.links().incoming(round.moves[verb]), shape(),
+                                           passage(false, verb).sum.take());
       if (checksums.sent == checksums.received) return;
       is_sound = false;
       ledger_report(ledger_, 0, arguments_.status,
-                    {checksums, peer, job_.collective, work_.task.calls,
-                     move_piece(&job_, &move, peer).bytes});
+                    {checksums, threadIdx.x, job_.collective, work_.task.calls, duty.bytes[verb]});
     });
     return is_sound;
   }
 
-  // Visits the round's outgoing or incoming slots with `peers`.
-  template <bool SENDS, class Visit>
-  __device__ __forceinline__ void each_slot(const struct round &round, peer_set peers,
-                                            Visit visit) const {
-#pragma unroll
-    for (int verb = 0; verb < VERB_COUNT; verb++) {
-      const move &move = round.moves[verb];
+  // With Simple a mover never waits, so it cannot fail.
+  __device__ __forceinline__ void move_data() const {
+    OpenGate gate;
 #pragma unroll 1
-      for (peer_set rest = peers & (SENDS ? move.to : move.from); rest; rest &= rest - 1) {
-        uint32_t peer = peer_set_member(rest, 0);
-        visit(move, peer, crossing_.sums[SENDS][verb][peer]);
-      }
+    for (bool ends = false; !ends && meet();) {
+      ends = crossing_.sheet.stages.ends_task;
+      ferry_all<false>();
+      meet();
+      if (!meet()) return;
+      SimpleMover(work_.task, gate).run(crossing_.sheet);
+      meet();
+      ferry_all<true>();
+      meet();
     }
   }
 
   template <bool SENDS>
-  __device__ __forceinline__ slot slot_in(const Origins &origins, const move &move,
-                                          uint32_t peer) const {
-    Origin origin = SENDS ? origins.to[peer] : origins.from[peer];
-    return link_slot(
-        origin.box, shape(),
-        origin.step + (SENDS ? move_to_slot(&move, peer) : move_from_slot(&move, peer)));
+  __device__ __forceinline__ void ferry_all() const {
+#pragma unroll 1
+    for (uint32_t i = 0; i < VERB_COUNT * arguments_.wiring.peers; i++) {
+      Passage &passage = crossing_.passages[SENDS][i % VERB_COUNT][i / VERB_COUNT];
+      if (passage.bytes == 0) continue;
+      ferry<SENDS, WholePacks<FERRY_PACK>, FIRST_MOVER>(passage.slot_data, passage.shadow,
+                                                        passage.bytes, passage.sum);
+    }
+  }
+
+  // A steward's own.
+  __device__ __forceinline__ Passage &passage(bool sends, int verb) const {
+    return crossing_.passages[sends][verb][threadIdx.x];
   }
 
   __device__ __forceinline__ const link_shape *shape() const {

@@ -23,7 +23,7 @@ struct CheckedHauler {
     for (uint32_t rest = receiving; rest; rest &= rest - 1) {
       const haul &haul = dispatch.ins[lowest(rest)];
       if (track_is_local(&dispatch.tracks[lowest(rest)])) {
-        haul_plain<false>(haul.buffer, haul.slot_data, haul.bytes);
+        haul_plain<WholeBlock, false>(haul.buffer, haul.slot_data, haul.bytes);
       } else {
         carry<false>(haul, sums_[0][lowest(rest)]);
       }

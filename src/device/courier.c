@@ -5,6 +5,7 @@
 
 #include "device/arguments.h"
 #include "device/courier_arguments.h"
+#include "device/fit.h"
 #include "device/ledger.h"
 #include "device/module.h"
 #include "device/order.h"
@@ -13,14 +14,17 @@
 /* Each table is four times the one before. A graph may still use an outgrown one, and freeing would
  * wait for the GPU, so all are kept. The communicator's launches run in turn, so they can share. */
 enum { FIRST_TABLE_BYTES = 256 << 10, TABLE_COUNT = 8 };
+enum { EXPRESS_BLOCK_BYTES = 2 << 10 };
 
 struct device_courier {
   const struct module *module;
   CUfunction kernel;
+  CUfunction express;
   CUfunction upload;
   struct order *order;
   uint32_t most_blocks;
-  uint32_t launches; /* that the proxy has had to serve */
+  uint32_t block_limit; /* of those as large as a collective's, as the express's are */
+  uint32_t launches;    /* that the proxy has had to serve */
   size_t bytes;
   CUdeviceptr tables[TABLE_COUNT];
   struct courier_arguments arguments;
@@ -42,9 +46,11 @@ ncclResult_t device_courier_open(struct device_courier **courier,
            setup->checks_data ? "lockstep_courier_checked" : "lockstep_courier");
   if (setup->checks_data) TRY(ledger_open(&made->ledger, setup->kept, 0, &made->bytes));
   CUDA_TRY(cuModuleGetFunction, &made->upload, made->module->image, "lockstep_courier_upload");
+  CUDA_TRY(cuModuleGetFunction, &made->express, made->module->image, "lockstep_express");
   made->order = device_order(setup->device);
   uint32_t blocks =
       setup->block_limit * COURIER_BLOCKS_PER_MULTIPROCESSOR / BLOCKS_PER_MULTIPROCESSOR;
+  made->block_limit = setup->block_limit;
   made->most_blocks =
       (uint32_t)smaller(blocks, setup->most_blocks ? setup->most_blocks : MAX_CHANNELS);
   TRY(allocate(made, &made->tables[0], FIRST_TABLE_BYTES));
@@ -117,12 +123,27 @@ static ncclResult_t hand_over(struct device_courier *courier, const struct manif
   return upload(courier, table + routes, manifest->parcels, parcels, stream);
 }
 
-/* A thread for each LL pair of the longest piece. */
-static uint32_t warps_for(const struct manifest *manifest) {
+/* After hand_over. The courier has a thread for each LL pair of the longest piece. The express has
+ * a warp for each lane, and more blocks only where that shares out the bytes. */
+static struct fit fit_transfers(const struct device_courier *courier,
+                                const struct manifest *manifest) {
   uint64_t longest = 1;
-  for (uint32_t i = 0; i < manifest->parcel_count; i++)
+  bool is_express = courier->arguments.inline_bytes > 0;
+  for (uint32_t i = 0; i < manifest->parcel_count; i++) {
     longest = larger(longest, manifest->parcels[i].piece_bytes);
-  return (uint32_t)smaller(divide_up(longest, WARP * LL_PAIR_BYTES), COURIER_WARPS);
+    is_express &= manifest->parcels[i].protocol == PROTOCOL_LL;
+  }
+  uint64_t most = smaller(manifest->lanes, courier->most_blocks);
+  uint64_t least = divide_up(manifest->lanes, EXPRESS_WARPS);
+  if (!is_express || least > smaller(most, courier->block_limit)) {
+    return (struct fit){
+        courier->kernel, (uint32_t)most,
+        (uint32_t)smaller(divide_up(longest, (uint64_t)WARP * LL_PAIR_BYTES), COURIER_WARPS)};
+  }
+  most = smaller(most, courier->block_limit);
+  uint64_t blocks = larger(least, smaller(most, manifest->lanes * longest / EXPRESS_BLOCK_BYTES));
+  return (struct fit){courier->express, (uint32_t)blocks,
+                      (uint32_t)divide_up(manifest->lanes, blocks) + 1};
 }
 
 ncclResult_t device_courier_launch(struct device_courier *courier, const struct manifest *manifest,
@@ -135,9 +156,8 @@ ncclResult_t device_courier_launch(struct device_courier *courier, const struct 
   /* Odd, and so never zero. */
   courier->arguments.launch = proxy && !turn.is_captured ? 2 * courier->launches++ + 1 : 0;
   void *parameters[] = {&courier->arguments, &courier->ledger};
-  TRY(module_launch(courier->module, courier->kernel,
-                    (uint32_t)smaller(manifest->lanes, courier->most_blocks), warps_for(manifest),
-                    stream, parameters));
+  struct fit fit = fit_transfers(courier, manifest);
+  TRY(module_launch(courier->module, fit.kernel, fit.blocks, fit.warps, stream, parameters));
   if (proxy && turn.is_captured) proxy_expect_replays(proxy);
   if (proxy && !turn.is_captured) proxy_expect_transfers(proxy, courier->arguments.launch);
   return order_after(courier->order, turn);

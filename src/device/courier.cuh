@@ -4,9 +4,8 @@
 // post them.
 #pragma once
 
-#include "device/courier_arguments.h"
+#include "device/courier_lanes.cuh"
 #include "device/haul.cuh"
-#include "device/wait.cuh"
 
 constexpr uint32_t POLLS_IN_ROUND = 16;
 constexpr uint32_t ROUNDS_BEFORE_LOOKING = POLLS_BEFORE_LOOKING / POLLS_IN_ROUND;
@@ -52,11 +51,7 @@ class Shift {
         has_lane_(threadIdx.x < WARP && first_lane + threadIdx.x * gridDim.x < arguments.lanes) {
     if (!has_lane_) return;
     uint32_t index = first_lane + threadIdx.x * gridDim.x;
-    const route *routes = reinterpret_cast<const route *>(table);
-    const route *route = find_route(routes, index);
-    dispatch.tracks[threadIdx.x] =
-        track_of(route, reinterpret_cast<const parcel *>(routes + arguments.route_count),
-                 arguments.shapes, index - route->first_lane);
+    dispatch.tracks[threadIdx.x] = courier_track(arguments, table, index);
     *own_lane() = kept();
     if (begins) lane_begin(own_lane(), own_track());
   }
@@ -86,36 +81,13 @@ class Shift {
 
   // After a long wait: tells the monitor of a lane that is stuck, and says whether to go on.
   __device__ __forceinline__ bool look() {
-    if (has_lane_) {
-      lane_note_wait(own_lane(), own_track(), arguments_.status,
-                     word_load(&arguments_.tally->begun_blocks) == 0);
-      transfer_fault fault = {};
-      if (lane_find_fault(own_lane(), own_track(), arguments_.status, &fault) &&
-          atomicExch(&arguments_.tally->has_fault, 1) == 0) {
-        status_note_transfer_fault(arguments_.status, &fault);
-      }
-    }
+    if (has_lane_) courier_look(arguments_, own_lane(), own_track());
     return __syncthreads_and(threadIdx.x != 0 || wait_may_go_on(arguments_.status));
   }
 
  private:
-  __device__ __forceinline__ const route *find_route(const route *routes, uint32_t index) const {
-    uint32_t first = 0;
-#pragma unroll 1
-    for (uint32_t end = arguments_.route_count; end - first > 1;) {
-      uint32_t middle = (first + end) / 2;
-      if (routes[middle].first_lane <= index) {
-        first = middle;
-      } else {
-        end = middle;
-      }
-    }
-    return routes + first;
-  }
-
   __device__ __forceinline__ void find_work() {
-    constexpr uint32_t ALL = ~0U;
-    bool is_done = __all_sync(ALL, !has_lane_ || lane_is_done(own_lane()));
+    bool is_done = __all_sync(WHOLE_WARP, !has_lane_ || lane_is_done(own_lane()));
     uint32_t sending = 0;
     uint32_t receiving = 0;
 #pragma unroll 1
@@ -128,8 +100,8 @@ class Shift {
         if (!sends || dispatch_.outs[threadIdx.x].protocol == PROTOCOL_SIMPLE)
           receives = lane_can_receive(own_lane(), own_track(), &dispatch_.ins[threadIdx.x]);
       }
-      sending = __ballot_sync(ALL, sends);
-      receiving = __ballot_sync(ALL, receives);
+      sending = __ballot_sync(WHOLE_WARP, sends);
+      receiving = __ballot_sync(WHOLE_WARP, receives);
     }
     if (threadIdx.x != 0) return;
     dispatch_.sending = sending;
@@ -137,14 +109,11 @@ class Shift {
     dispatch_.is_done = is_done;
   }
 
-  // After the round's closing barrier. For Simple, the fence releases the block's stores to the
-  // acquire in the peer's slot_signed, and its loads to the one in the peer's lane_can_send.
+  // After the round's closing barrier, as in poster.cuh.
   __device__ __forceinline__ void post(bool sent, bool received) {
-    bool is_simple = (sent && dispatch_.outs[threadIdx.x].protocol == PROTOCOL_SIMPLE) ||
-                     (received && dispatch_.ins[threadIdx.x].protocol == PROTOCOL_SIMPLE);
-    if (is_simple && !track_is_local(own_track())) word_fence();
-    if (sent) lane_sent(own_lane(), own_track());
     if (received) lane_received(own_lane(), own_track());
+    if (sent && dispatch_.outs[threadIdx.x].protocol == PROTOCOL_SIMPLE) word_fence();
+    if (sent) lane_sent(own_lane(), own_track());
   }
 
   __device__ __forceinline__ lane *own_lane() const {
@@ -154,7 +123,7 @@ class Shift {
     return &dispatch_.tracks[threadIdx.x];
   }
   __device__ __forceinline__ lane &kept() const {
-    return arguments_.kept[own_track()->route->first_kept + own_track()->channel];
+    return courier_kept(arguments_, *own_track());
   }
 
   const courier_arguments &arguments_;
@@ -184,37 +153,19 @@ __device__ __forceinline__ void courier_run(const courier_arguments &arguments, 
   }
 }
 
-static __device__ __forceinline__ void courier_copy_table(char *target, const char *source,
-                                                          uint32_t bytes) {
-  for (uint32_t i = threadIdx.x; i < bytes / sizeof(uint4); i += blockDim.x)
-    reinterpret_cast<uint4 *>(target)[i] = reinterpret_cast<const uint4 *>(source)[i];
-}
-
-// The block's last thread does this, since the first warp's are needed soonest.
-static __device__ __forceinline__ void courier_note_start(const courier_arguments &arguments) {
-  if (threadIdx.x != blockDim.x - 1) return;
-  atomicInc(&arguments.tally->begun_blocks, gridDim.x - 1);
-  if (blockIdx.x != 0) return;
-  record *record = &arguments.status->record;
-  record_start(record, &record->transfers,
-               signature_for_slot(arguments.summary, *arguments.call, 0), arguments.ticket);
-}
-
 // Every acquire empties the multiprocessor's cache, so a small table is read from shared memory.
 template <class AnyHauler>
 __device__ __forceinline__ void courier_serve(const courier_arguments &arguments,
                                               AnyHauler hauler) {
   __shared__ Dispatch dispatch;
   alignas(16) __shared__ char table[COURIER_INLINE_BYTES];
-  courier_copy_table(table, arguments.inline_table, arguments.inline_bytes);
+  pack_copy_in_block(table, arguments.inline_table, arguments.inline_bytes);
   wait_for_stream();
   __syncthreads();
-  courier_note_start(arguments);
+  // The first warp is needed soonest.
+  if (threadIdx.x == blockDim.x - 1) courier_note_start(arguments);
   courier_run(arguments, arguments.inline_bytes ? table : arguments.table, dispatch, hauler);
-  if (arguments.launch && threadIdx.x == 0 &&
-      atomicInc(&arguments.tally->finished_blocks, gridDim.x - 1) == gridDim.x - 1) {
-    word_store(&arguments.status->transfers_finished, arguments.launch);
-  }
+  if (threadIdx.x == 0) courier_note_end(arguments);
 }
 
 extern "C" __global__ void __launch_bounds__(COURIER_WARPS *WARP, COURIER_BLOCKS_PER_MULTIPROCESSOR)
@@ -224,5 +175,5 @@ extern "C" __global__ void __launch_bounds__(COURIER_WARPS *WARP, COURIER_BLOCKS
 
 extern "C" __global__ void lockstep_courier_upload(const __grid_constant__ courier_upload upload) {
   wait_for_stream();
-  courier_copy_table(upload.target, upload.part, upload.bytes);
+  pack_copy_in_block(upload.target, upload.part, upload.bytes);
 }

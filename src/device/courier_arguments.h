@@ -5,6 +5,7 @@
 
 enum {
   COURIER_WARPS = 8,
+  EXPRESS_WARPS = 8,
   /* A block takes a quarter of a multiprocessor: half as much as a collective's. */
   COURIER_BLOCKS_PER_MULTIPROCESSOR = 4,
   COURIER_INLINE_BYTES = 1792, /* an AlltoAll among 16 ranks */

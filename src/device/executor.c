@@ -4,12 +4,11 @@
 
 #include "collectives/place.h"
 #include "device/arguments.h"
+#include "device/fit.h"
 #include "device/ledger.h"
 #include "device/module.h"
 #include "device/order.h"
 #include "os/gpu_memory.h"
-
-static const struct gait GAIT_OF[PROTOCOL_COUNT] = GAITS;
 
 struct device {
   const struct module *module;
@@ -94,57 +93,25 @@ size_t device_gpu_bytes(const struct device *device) {
   return device->bytes;
 }
 
-/* Returns how many warps have something to move. */
-static uint32_t prepare(const struct device *device, struct work *work, const struct task *task) {
-  const struct gait *gait = &GAIT_OF[task->protocol];
-  uint64_t rows = divide_up(task->job.piece_bytes, (uint64_t)WARP * gait->pack_bytes);
-  work->task = *task;
-  work->task.job.place.order = device->team_order;
-  work->copy_units = (uint32_t)divide_up(rows, gait->copy_rows);
-  work->copy_inverse = (1U << 31) / work->copy_units + 1;
-  work->reduce_units = (uint32_t)divide_up(rows, gait->reduce_rows);
-  bool is_direct = bit_test(DIRECT_ALGORITHMS, task->job.algorithm);
-  uint64_t copies = is_direct ? device->arguments.wiring.peers : task->job.place.width;
-  return (uint32_t)smaller(larger(copies * work->copy_units, work->reduce_units), gait->warps);
-}
-
-/* NULL if only a general kernel can run them. */
-static CUfunction special_kernel(const struct module *module, const struct task *task,
-                                 uint32_t count, const struct windows_in_call *windows) {
-  if (count > 1 || windows || task->factor.applies || job_has_teams(&task->job)) return NULL;
-  return module
-      ->special[task->job.collective][task->job.algorithm][task->protocol][task->arithmetic.number];
-}
-
 ncclResult_t device_launch(struct device *device, const struct task *tasks, uint32_t count,
                            const struct windows_in_call *windows, cudaStream_t stream) {
   static const struct windows_in_call no_windows;
   const struct module *module = device->module;
-  uint64_t movers = 0;
-  uint64_t blocks = 0;
+  struct fit fit = fit_tasks(module, tasks, count, &device->batch);
   uint32_t calls = 0;
-  device->batch.count = count;
   for (uint32_t i = 0; i < count; i++) {
-    movers = larger(movers, prepare(device, &device->batch.works[i], &tasks[i]));
-    blocks = larger(blocks, tasks[i].job.channels);
+    device->batch.works[i].task.job.place.order = device->team_order;
     calls += tasks[i].calls;
   }
-  CUfunction kernel = device->checked ? NULL : special_kernel(module, tasks, count, windows);
-  if (!kernel || tasks->job.collective == COLLECTIVE_REDUCE)
-    movers = smaller(movers, GENERAL_WARPS);
-  if (!kernel) kernel = count > 1 ? module->batch : module->general[tasks->protocol];
+  CUfunction kernel = device->checked ? device->checked : fit.kernel;
   /* The driver reads only the parameters that the kernel has. */
-  void *parameters[] = {&device->arguments,
-                        count > 1 ? (void *)&device->batch : (void *)device->batch.works,
-                        (void *)(windows ? windows : &no_windows)};
-  if (device->checked) {
-    kernel = device->checked;
-    parameters[2] = &device->ledger;
-  }
+  void *parameters[] = {
+      &device->arguments, count > 1 ? (void *)&device->batch : (void *)device->batch.works,
+      device->checked ? (void *)&device->ledger : (void *)(windows ? windows : &no_windows)};
   struct turn turn;
   TRY(order_before(&device->order, stream, tasks[count - 1].signature, &turn));
   device->arguments.ticket = turn.ticket;
-  TRY(module_launch(module, kernel, (uint32_t)blocks, (uint32_t)movers + 1, stream, parameters));
+  TRY(module_launch(module, kernel, fit.blocks, fit.warps, stream, parameters));
   if (device->proxy && turn.is_captured) proxy_expect_replays(device->proxy);
   if (device->proxy && !turn.is_captured) proxy_expect_launch(device->proxy, calls);
   return order_after(&device->order, turn);

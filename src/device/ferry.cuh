@@ -2,7 +2,8 @@
 // checksum is of exactly what was stored, or of exactly what was loaded.
 #pragma once
 
-#include "device/wire.cuh"
+#include "device/pack.cuh"
+#include "device/wait.cuh"
 
 // In shared memory: the threads that ferry add to it, and after a barrier a steward takes it.
 struct FerrySum {
@@ -15,20 +16,20 @@ struct FerrySum {
   }
 };
 
-constexpr int FERRY_PACK = sizeof(Wire<PROTOCOL_SIMPLE>::Data);
+constexpr int FERRY_PACK = SIMPLE_PACK_BYTES;
 
 // For all threads of the block from FIRST on, which are whole warps. `Access` reaches `own`, this
 // rank's copy of the data. A slot has room for whole packs.
 template <bool SENDS, class Access, uint32_t FIRST>
 __device__ __forceinline__ void ferry(char *slot_data, char *own, uint32_t bytes, FerrySum &total) {
-  using Line = Wire<PROTOCOL_SIMPLE>;
   unsigned long long sum = 0;
 #pragma unroll 1
   for (uint32_t at = (threadIdx.x - FIRST) * FERRY_PACK; at < bytes;
        at += (blockDim.x - FIRST) * FERRY_PACK) {
-    Line::Data pack = SENDS ? Access::load(own + at, bytes - at) : Line::fetch(slot_data + at);
+    Pack<FERRY_PACK> pack =
+        SENDS ? Access::load(own + at, bytes - at) : pack_load<FERRY_PACK>(slot_data + at);
     if (SENDS) {
-      Line::put(slot_data + at, 0, pack);
+      pack_store_in_slot(slot_data + at, pack);
     } else {
       Access::store(own + at, bytes - at, pack);
     }
@@ -37,6 +38,6 @@ __device__ __forceinline__ void ferry(char *slot_data, char *own, uint32_t bytes
   }
 #pragma unroll
   for (int distance = WARP / 2; distance > 0; distance /= 2)
-    sum += __shfl_xor_sync(~0U, sum, distance);
+    sum += __shfl_xor_sync(WHOLE_WARP, sum, distance);
   if (threadIdx.x % WARP == 0) atomicAdd(&total.value, sum);
 }

@@ -1,41 +1,41 @@
-// Moves one piece of a transfer, with all threads of a block. The caller's buffers may have any
-// alignment.
+// Moves one piece of a transfer, with all threads of a block or of a warp. The caller's buffers may
+// have any alignment.
 #pragma once
 
 #include "collectives/transfer.h"
+#include "device/arguments.h"
 #include "device/pack.cuh"
 
-// The caller's data passes once, so it is marked to leave the cache before the slots do. Slots are
-// read past the multiprocessor's own cache, which may hold an earlier step's data.
-template <bool SENDS>
-struct HaulAccess {
-  template <class T>
-  static __device__ __forceinline__ T load(const T *source) {
-    return SENDS ? __ldcs(source) : __ldcg(source);
-  }
-  template <class T>
-  static __device__ __forceinline__ void store(T *target, T value) {
-    if (SENDS) {
-      __stwb(target, value);
-    } else {
-      __stcs(target, value);
-    }
-  }
+// The threads that move a piece.
+struct WholeBlock {
+  static __device__ __forceinline__ uint32_t index() { return threadIdx.x; }
+  static __device__ __forceinline__ uint32_t count() { return blockDim.x; }
 };
 
+struct OneWarp {
+  static __device__ __forceinline__ uint32_t index() { return threadIdx.x % WARP; }
+  static __device__ __forceinline__ uint32_t count() { return WARP; }
+};
+
+// As in pack.cuh, all but the slots that are written is marked to leave the cache first.
+template <bool SENDS, class T>
+__device__ __forceinline__ void haul_store(T *target, T value) {
+  SENDS ? __stwb(target, value) : __stcs(target, value);
+}
+
 // All of a thread's ROWS loads are issued before its first store.
-template <int ROWS, class Load, class Store>
+template <class Crew, int ROWS, class Load, class Store>
 __device__ __forceinline__ void haul_rows(uint32_t count, Load load, Store store) {
 #pragma unroll 1
-  for (uint32_t first = threadIdx.x; first < count; first += ROWS * blockDim.x) {
+  for (uint32_t first = Crew::index(); first < count; first += ROWS * Crew::count()) {
     decltype(load(0)) data[ROWS] = {};
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
-      if (first + row * blockDim.x < count) data[row] = load(first + row * blockDim.x);
+      if (first + row * Crew::count() < count) data[row] = load(first + row * Crew::count());
     }
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
-      if (first + row * blockDim.x < count) store(first + row * blockDim.x, data[row]);
+      if (first + row * Crew::count() < count) store(first + row * Crew::count(), data[row]);
     }
   }
 }
@@ -59,9 +59,8 @@ struct Straddle {
 
 // Stores whole aligned vectors, and single bytes before and after them. Each vector that is loaded
 // has a byte of the source in it, so no load leaves the source's pages.
-template <bool SENDS>
+template <class Crew, bool SENDS>
 __device__ __forceinline__ void haul_plain(char *target, const char *source, uint32_t bytes) {
-  using Access = HaulAccess<SENDS>;
   constexpr uint32_t VECTOR = sizeof(uint4);
   uint32_t head = min(bytes, static_cast<uint32_t>(-reinterpret_cast<uintptr_t>(target) % VECTOR));
   uint32_t count = (bytes - head) / VECTOR;
@@ -69,63 +68,73 @@ __device__ __forceinline__ void haul_plain(char *target, const char *source, uin
   const uint4 *from = reinterpret_cast<const uint4 *>(source + head - skew);
   uint4 *to = reinterpret_cast<uint4 *>(target + head);
   if (skew == 0) {
-    haul_rows<7>(
-        count, [&](uint32_t i) { return Access::load(from + i); },
-        [&](uint32_t i, uint4 data) { Access::store(to + i, data); });
+    haul_rows<Crew, 7>(
+        count, [&](uint32_t i) { return __ldcs(from + i); },
+        [&](uint32_t i, uint4 data) { haul_store<SENDS>(to + i, data); });
   } else {
-    haul_rows<3>(
+    haul_rows<Crew, 3>(
         count,
         [&](uint32_t i) {
-          return Straddle{Access::load(from + i), Access::load(from + i + 1)};
+          return Straddle{__ldcs(from + i), __ldcs(from + i + 1)};
         },
-        [&](uint32_t i, const Straddle &data) { Access::store(to + i, data.from(skew)); });
+        [&](uint32_t i, const Straddle &data) { haul_store<SENDS>(to + i, data.from(skew)); });
   }
-  uint32_t edge = threadIdx.x < head ? threadIdx.x : threadIdx.x + count * VECTOR;
-  if (edge < bytes) Access::store(target + edge, Access::load(source + edge));
+  uint32_t edge = Crew::index() < head ? Crew::index() : Crew::index() + count * VECTOR;
+  if (edge < bytes) haul_store<SENDS>(target + edge, __ldcs(source + edge));
 }
 
-// Visits this thread's word pairs in an LL slot, with the way to reach their bytes in the buffer.
-template <class Visit>
-__device__ __forceinline__ void haul_each_pair(const haul &haul, Visit visit) {
-  bool is_aligned = reinterpret_cast<uintptr_t>(haul.buffer) % LL_PAIR_BYTES == 0;
-#pragma unroll 1
-  for (uint32_t at = threadIdx.x * LL_PAIR_BYTES; at < haul.bytes;
-       at += blockDim.x * LL_PAIR_BYTES) {
-    word_pair *pair = reinterpret_cast<word_pair *>(haul.slot_data) + at / LL_PAIR_BYTES;
-    uint32_t left = haul.bytes - at;
-    if (is_aligned && left >= LL_PAIR_BYTES) {
-      visit(WholePacks<LL_PAIR_BYTES>(), pair, haul.buffer + at, left);
-    } else {
-      visit(RaggedPacks<LL_PAIR_BYTES, uint8_t>(), pair, haul.buffer + at, left);
-    }
-  }
+// Moves an LL slot's pairs: those that are whole and aligned in the buffer ROWS at a time, and then
+// the others. `load` and `store` are told how to reach the buffer, and the pair's offset.
+template <class Crew, int ROWS, class Load, class Store>
+__device__ __forceinline__ void haul_pairs(const haul &haul, Load load, Store store) {
+  constexpr int PACK = LL_PAIR_BYTES;
+  uint32_t whole = reinterpret_cast<uintptr_t>(haul.buffer) % PACK == 0 ? haul.bytes / PACK : 0;
+  auto walk = [&]<int AT_ONCE>(auto access, uint32_t first, uint32_t end) INLINED {
+    haul_rows<Crew, AT_ONCE>(
+        end - first, [&](uint32_t i) { return load(access, (first + i) * PACK); },
+        [&](uint32_t i, auto data) { store(access, (first + i) * PACK, data); });
+  };
+  walk.template operator()<ROWS>(WholePacks<PACK>(), 0, whole);
+  if (whole * PACK < haul.bytes)
+    walk.template operator()<1>(CalledPacks<PACK>(), whole, (haul.bytes + PACK - 1) / PACK);
 }
 
-static __device__ __forceinline__ void haul_out(const haul haul) {
-  if (haul.protocol == PROTOCOL_SIMPLE)
-    return haul_plain<true>(haul.slot_data, haul.buffer, haul.bytes);
-  haul_each_pair(haul, [&](auto access, word_pair *pair, const char *source, uint32_t left) {
-    Pack<LL_PAIR_BYTES> pack = access.load(source, left);
-    word_pair_store(pair, word_pair_of(pack.words[0], pack.words[1], haul.flag));
-  });
+static __device__ __forceinline__ word_pair *haul_pair(const haul &haul, uint32_t at) {
+  return reinterpret_cast<word_pair *>(haul.slot_data) + at / LL_PAIR_BYTES;
+}
+
+template <class Crew, int ROWS>
+__device__ __forceinline__ void haul_out_ll(const haul haul) {
+  haul_pairs<Crew, ROWS>(
+      haul,
+      [&](auto access, uint32_t at) { return access.load(haul.buffer + at, haul.bytes - at); },
+      [&](auto, uint32_t at, Pack<LL_PAIR_BYTES> pack) {
+        word_pair_store(haul_pair(haul, at), word_pair_of(pack.words[0], pack.words[1], haul.flag));
+      });
 }
 
 // Says whether all of this thread's words had arrived. If not, the haul can be made again.
-static __device__ __forceinline__ bool haul_in(const haul haul) {
-  if (haul.protocol == PROTOCOL_SIMPLE) {
-    haul_plain<false>(haul.buffer, haul.slot_data, haul.bytes);
-    return true;
-  }
+template <class Crew, int ROWS>
+__device__ __forceinline__ bool haul_in_ll(const haul haul) {
   bool arrived = true;
-  haul_each_pair(haul, [&](auto access, const word_pair *pair, char *target, uint32_t left) {
-    word_pair words = word_pair_load(pair);
-    Pack<LL_PAIR_BYTES> pack = {
-        {static_cast<uint32_t>(words.first), static_cast<uint32_t>(words.second)}};
-    if (word_pair_has(words, haul.flag)) {
-      access.store(target, left, pack);
-    } else {
-      arrived = false;
-    }
-  });
+  haul_pairs<Crew, ROWS>(
+      haul, [&](auto, uint32_t at) { return word_pair_load(haul_pair(haul, at)); },
+      [&](auto access, uint32_t at, word_pair words) {
+        arrived &= word_pair_has(words, haul.flag);
+        if (!arrived) return;
+        access.store(haul.buffer + at, haul.bytes - at,
+                     {{static_cast<uint32_t>(words.first), static_cast<uint32_t>(words.second)}});
+      });
   return arrived;
+}
+
+static __device__ __forceinline__ void haul_out(const haul haul) {
+  if (haul.protocol == PROTOCOL_LL) return haul_out_ll<WholeBlock, 1>(haul);
+  haul_plain<WholeBlock, true>(haul.slot_data, haul.buffer, haul.bytes);
+}
+
+static __device__ __forceinline__ bool haul_in(const haul haul) {
+  if (haul.protocol == PROTOCOL_LL) return haul_in_ll<WholeBlock, 1>(haul);
+  haul_plain<WholeBlock, false>(haul.buffer, haul.slot_data, haul.bytes);
+  return true;
 }

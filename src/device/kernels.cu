@@ -1,15 +1,20 @@
 // The kernels that module.c loads.
-#include "device/block.cuh"
 #include "device/checked_block.cuh"
 #include "device/checked_courier.cuh"
 #include "device/courier.cuh"
+#include "device/express.cuh"
+#include "device/ll_block.cuh"
+#include "device/ll_relay.cuh"
+#include "device/simple_block.cuh"
 
 // Turing has room for one of LL's blocks, not two.
 #if __CUDA_ARCH__ == 750
-#define BOUNDS(warps) __launch_bounds__(((warps) + 1) * WARP)
+#define BOUNDS(warps) __launch_bounds__((warps)*WARP)
 #else
-#define BOUNDS(warps) __launch_bounds__(((warps) + 1) * WARP, BLOCKS_PER_MULTIPROCESSOR)
+#define BOUNDS(warps) __launch_bounds__((warps)*WARP, BLOCKS_PER_MULTIPROCESSOR)
 #endif
+#define SIMPLE_BOUNDS \
+  __launch_bounds__((SIMPLE_SERVICE_WARPS + SIMPLE_MOVER_WARPS) * WARP, BLOCKS_PER_MULTIPROCESSOR)
 
 // For the probe at connect, which must use a link the way the kernels below do: with a
 // multiprocessor's own loads and stores, not a copy engine's.
@@ -22,72 +27,77 @@ extern "C" __global__ void lockstep_copy(word_pair *target, const word_pair *sou
   word_fence();
 }
 
-extern "C" __global__ void BOUNDS(GENERAL_WARPS)
-    lockstep_general_LL(const __grid_constant__ arguments arguments,
-                        const __grid_constant__ work work) {
-  __shared__ Origins origins;
-  wait_for_stream();
-  Block<PROTOCOL_LL, AnyNumber>(arguments, work, work.task.job, origins).run();
+extern "C" __global__ void SIMPLE_BOUNDS
+lockstep_simple(const __grid_constant__ arguments arguments, const __grid_constant__ work work,
+                const __grid_constant__ windows_in_call windows) {
+  simple_block(arguments, work, windows);
 }
 
-extern "C" __global__ void BOUNDS(GENERAL_WARPS)
-    lockstep_general_SIMPLE(const __grid_constant__ arguments arguments,
-                            const __grid_constant__ work work,
-                            const __grid_constant__ windows_in_call windows) {
-  __shared__ Origins origins;
-  wait_for_stream();
-  Block<PROTOCOL_SIMPLE, AnyNumber>(arguments, work, work.task.job, origins, &windows).run();
-}
-
-extern "C" __global__ void BOUNDS(GENERAL_WARPS)
-    lockstep_checked(const __grid_constant__ arguments arguments, const __grid_constant__ work work,
-                     const __grid_constant__ ledger ledger) {
+extern "C" __global__ void SIMPLE_BOUNDS
+lockstep_checked(const __grid_constant__ arguments arguments, const __grid_constant__ work work,
+                 const __grid_constant__ ledger ledger) {
   __shared__ Crossing crossing;
-  wait_for_stream();
   CheckedBlock(arguments, work, ledger, crossing).run();
 }
 
+#define LL_KERNEL(name, warps, last)       \
+  extern "C" __global__ void BOUNDS(warps) \
+      lockstep_##name(const __grid_constant__ arguments arguments, const __grid_constant__ last)
+
+// Each task's first look at its parameters would be a trip to memory, so all are fetched at once.
+static __device__ __forceinline__ const work_batch &fetch_batch(const work_batch &given) {
+  __shared__ work_batch batch;
+  pack_copy_in_block(&batch, &given, sizeof given - (TASKS_IN_LAUNCH - given.count) * sizeof(work));
+  __syncthreads();
+  return batch;
+}
+
 // The barrier after a task lets the next one's movers see the counters that its stewards left.
-extern "C" __global__ void BOUNDS(GENERAL_WARPS)
-    lockstep_batch(const __grid_constant__ arguments arguments,
-                   const __grid_constant__ work_batch batch) {
-  __shared__ Origins origins;
-  wait_for_stream();
+LL_KERNEL(batch, 1 + LL_GENERAL_MOVER_WARPS, work_batch given) {
+  __shared__ Ports ports[LL_GENERAL_MOVER_WARPS];
+  const work_batch &batch = fetch_batch(given);
 #pragma unroll 1
   for (uint32_t i = 0; i < batch.count; i++) {
     const work &work = batch.works[i];
     if (blockIdx.x >= work.task.job.channels) continue;
-    bool finished = Block<PROTOCOL_LL, AnyNumber>(arguments, work, work.task.job, origins).run();
-    if (!wait_for_block(finished)) return;
+    if (!LlBlock<AnyNumber, false>(arguments, work, work.task.job, ports).run(i + 1 == batch.count))
+      return;
+    ll_meet(true);
   }
 }
 
-template <collective COLLECTIVE, protocol PROTOCOL, class Number>
-__device__ __forceinline__ void run_constant(algorithm algorithm, const arguments &arguments,
-                                             const work &work) {
-  __shared__ Origins origins;
-  job job = work.task.job;
-  job.collective = COLLECTIVE;
+LL_KERNEL(relay, 2 + 2 * LL_GENERAL_MOVER_WARPS, work_batch given) {
+  __shared__ Ports ports[2 * LL_GENERAL_MOVER_WARPS];
+  LlRelay(arguments, fetch_batch(given), ports).run();
+}
+
+LL_KERNEL(ll, 1 + LL_GENERAL_MOVER_WARPS, work work) {
+  __shared__ Ports ports[LL_GENERAL_MOVER_WARPS];
+  LlBlock<AnyNumber, false>(arguments, work, work.task.job, ports).run(true);
+}
+
+template <class Format, bool BRIEF>
+__device__ __forceinline__ void run_constant(collective collective, algorithm algorithm,
+                                             const arguments &arguments, const work &work) {
+  __shared__ Ports ports[BRIEF ? LL_MOVER_WARPS : LL_GENERAL_MOVER_WARPS];
+  job job = BRIEF ? ll_brief_job(work.task.job) : work.task.job;
+  job.collective = collective;
   job.algorithm = algorithm;
   job.place.width = 1;
-  wait_for_stream();
-  if constexpr (COLLECTIVE == COLLECTIVE_BROADCAST || COLLECTIVE == COLLECTIVE_REDUCE) {
-    Block<PROTOCOL, AmongSome<Number>>(arguments, work, job, origins).run();
-  } else {
-    Block<PROTOCOL, Number>(arguments, work, job, origins).run();
+  LlBlock<Format, BRIEF>(arguments, work, job, ports).run(true);
+}
+
+#define PLAIN_KERNEL(name, collective, algorithm)                                             \
+  LL_KERNEL(name, 1 + LL_GENERAL_MOVER_WARPS, work work) {                                    \
+    run_constant<AnyNumber, false>(COLLECTIVE_##collective, ALGORITHM_##algorithm, arguments, \
+                                   work);                                                     \
   }
-}
+PLAIN_KERNELS(PLAIN_KERNEL)
 
-constexpr uint32_t warps_of(collective collective, protocol protocol) {
-  return collective == COLLECTIVE_REDUCE ? GENERAL_WARPS : GAIT_OF[protocol].warps;
-}
-
-#define KERNEL(name, collective, algorithm, protocol, number)                               \
-  extern "C" __global__ void BOUNDS(warps_of(COLLECTIVE_##collective, PROTOCOL_##protocol)) \
-      lockstep_##name##_##protocol##_##number(const __grid_constant__ arguments arguments,  \
-                                              const __grid_constant__ work work) {          \
-    run_constant<COLLECTIVE_##collective, PROTOCOL_##protocol, Number_##number>(            \
-        ALGORITHM_##algorithm, arguments, work);                                            \
+#define KERNEL(name, collective, algorithm, number)                                                \
+  LL_KERNEL(name##_##number, 1 + LL_MOVER_WARPS, work work) {                                      \
+    run_constant<Number_##number, true>(COLLECTIVE_##collective, ALGORITHM_##algorithm, arguments, \
+                                        work);                                                     \
   }
 #define X(number, element, accumulator) REDUCING_KERNELS(KERNEL, number)
 NUMBER_FORMATS(X)

@@ -10,7 +10,7 @@ static __device__ __forceinline__ void ledger_report(const ledger &ledger, uint3
                                                      status *status, damage damage) {
   damage.number += ledger.counts[count];
   if (atomicExch(&ledger.tally->has_damage, 1) == 0) status_note_damage(status, &damage);
-  while (wait_may_go_on(status)) __nanosleep(1000000);
+  wait_to_leave(status);
 }
 
 // After the block's last barrier. It is true for one thread, once no block can report any more, so

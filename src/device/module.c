@@ -19,8 +19,8 @@ struct entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *entries;
 
-static ncclResult_t find_special(CUmodule image, const char *method, enum number number,
-                                 CUfunction kernels[NUMBER_COUNT]) {
+static ncclResult_t find_brief(CUmodule image, const char *method, enum number number,
+                               CUfunction kernels[NUMBER_COUNT]) {
 #define X(name, element, accumulator) #name,
   static const char *const numbers[] = {NUMBER_FORMATS(X)};
   char name[64];
@@ -29,17 +29,20 @@ static ncclResult_t find_special(CUmodule image, const char *method, enum number
 }
 
 static ncclResult_t find_kernels(CUmodule image, struct module *module) {
-#define FIND(name, collective, algorithm, protocol, number) \
-  TRY(find_special(                                         \
-      image, #name "_" #protocol, number,                   \
-      module->special[COLLECTIVE_##collective][ALGORITHM_##algorithm][PROTOCOL_##protocol]));
+#define FIND(name, collective, algorithm, number) \
+  TRY(find_brief(image, #name, number,            \
+                 module->brief[COLLECTIVE_##collective][ALGORITHM_##algorithm]));
   for (enum number number = 0; number < NUMBER_COUNT; number++) {
     REDUCING_KERNELS(FIND, number)
   }
   COPYING_KERNELS(FIND, NUMBER_i8)
-  CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_LL], image, "lockstep_general_LL");
-  CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_SIMPLE], image,
-           "lockstep_general_SIMPLE");
+  CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_LL], image, "lockstep_ll");
+  CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_SIMPLE], image, "lockstep_simple");
+#define FIND_PLAIN(name, collective, algorithm)                                                 \
+  CUDA_TRY(cuModuleGetFunction, &module->plain[COLLECTIVE_##collective][ALGORITHM_##algorithm], \
+           image, "lockstep_" #name);
+  PLAIN_KERNELS(FIND_PLAIN)
+  CUDA_TRY(cuModuleGetFunction, &module->relay, image, "lockstep_relay");
   CUDA_TRY(cuModuleGetFunction, &module->batch, image, "lockstep_batch");
   CUDA_TRY(cuModuleGetFunction, &module->copy, image, "lockstep_copy");
   int architecture = 0;

@@ -7,9 +7,11 @@
 
 struct module {
   CUmodule image;
-  CUfunction special[COLLECTIVE_COUNT][ALGORITHM_COUNT][PROTOCOL_COUNT][NUMBER_COUNT]; /* or NULL */
+  CUfunction brief[COLLECTIVE_COUNT][ALGORITHM_COUNT][NUMBER_COUNT]; /* for LL, or NULL */
   CUfunction general[PROTOCOL_COUNT];
+  CUfunction plain[COLLECTIVE_COUNT][ALGORITHM_COUNT]; /* likewise */
   CUfunction batch;
+  CUfunction relay;
   CUfunction copy;
   /* The kernels were compiled for an architecture on which they can wait for their stream
    * themselves, so a launch may overlap the end of the kernel before it. */

@@ -1,6 +1,7 @@
 // The running reduction of one pack, by the arithmetic of protocol/scalar.h.
 #pragma once
 
+#include "collectives/task.h"
 #include "device/pack.cuh"
 
 #define X(name, element, accumulator)                                     \
@@ -8,7 +9,6 @@
     using Element = element;                                              \
     using Accumulator = accumulator;                                      \
     static constexpr bool IS_ANY = false;                                 \
-    static constexpr bool AMONG_ALL = true;                               \
     template <class Body>                                                 \
     static __device__ __forceinline__ void dispatch(uint8_t, Body body) { \
       body(Number_##name{});                                              \
@@ -33,17 +33,9 @@
 NUMBER_FORMATS(X)
 #undef X
 
-// For a kernel whose moves may involve only some of the peers.
-template <class Number>
-struct AmongSome : Number {
-  static constexpr bool AMONG_ALL = false;
-};
-
-// For a kernel that learns the format at run time. It copies by bytes.
+// For a kernel that learns the format at run time.
 struct AnyNumber {
-  using Element = uint8_t;
   static constexpr bool IS_ANY = true;
-  static constexpr bool AMONG_ALL = false;
 
   template <class Body>
   static __device__ __forceinline__ void dispatch(uint8_t number, Body body) {
@@ -57,25 +49,45 @@ struct AnyNumber {
   }
 };
 
+// A division is long, and would lie in the way of all other operators.
+template <class Number, class Accumulator>
+__device__ __noinline__ Accumulator total_average(Accumulator total, uint32_t ranks, float scale,
+                                                  bool is_signed) {
+  arithmetic arithmetic = {.scale = scale, .ranks = ranks, .is_signed = is_signed};
+  return Number::average(total, &arithmetic);
+}
+
 template <class Number, int BYTES>
 struct Total {
   using Element = typename Number::Element;
   static constexpr int COUNT = BYTES / sizeof(Element);
-  typename Number::Accumulator values[COUNT] = {};
+  using Accumulator = typename Number::Accumulator;
+  Accumulator values[COUNT];
 
-  __device__ __forceinline__ void add(fold fold, bool first, Pack<BYTES> pack, uint64_t flip,
-                                      float scale) {
+  // Begins with what the fold leaves any first operand unchanged by.
+  __device__ __forceinline__ explicit Total(uint8_t fold = FOLD_ADD) {
+    constexpr bool IS_REAL = static_cast<Accumulator>(0.5F) != 0;
+    Accumulator greatest = IS_REAL ? float_from_bits(INT32_MAX) : 0;
+    if constexpr (!IS_REAL) greatest = ~greatest;
+    Accumulator zero = IS_REAL ? static_cast<Accumulator>(-0.0F) : 0;
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) {
-      auto value = Number::enter(pack_get<Element>(pack, i), flip, scale);
-      values[i] = first ? value : Number::fold(fold, values[i], value);
-    }
+    for (Accumulator &value : values)
+      value = fold == FOLD_ADD ? zero : fold == FOLD_LEAST ? greatest : 1;
+  }
+
+  __device__ __forceinline__ void add(fold fold, Pack<BYTES> pack, uint64_t flip, float scale) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+      values[i] =
+          Number::fold(fold, values[i], Number::enter(pack_get<Element>(pack, i), flip, scale));
   }
 
   __device__ __forceinline__ Pack<BYTES> result(const arithmetic &arithmetic, bool completes) {
     if (__builtin_expect(completes && arithmetic.divides, 0)) {
 #pragma unroll
-      for (auto &value : values) value = Number::average(value, &arithmetic);
+      for (auto &value : values)
+        value =
+            total_average<Number>(value, arithmetic.ranks, arithmetic.scale, arithmetic.is_signed);
     }
     Pack<BYTES> pack = {};
 #pragma unroll
@@ -85,17 +97,27 @@ struct Total {
     return pack;
   }
 
-  // Each element times its like in `factors`, rounded.
-  static __device__ __forceinline__ Pack<BYTES> product(Pack<BYTES> pack, uint64_t factors) {
+  // Each element times the factor, rounded.
+  static __device__ __forceinline__ Pack<BYTES> product(Pack<BYTES> pack, const factor &factor) {
+    uint64_t factors = factor_repeated(&factor, sizeof(Element));
     Pack<BYTES> other;
 #pragma unroll
     for (int i = 0; i < BYTES / 4; i++) other.words[i] = factors >> i % 2 * 32;
-    Total total;
-    total.add(FOLD_MULTIPLY, true, pack, 0, 1);
-    total.add(FOLD_MULTIPLY, false, other, 0, 1);
+    Total total(FOLD_MULTIPLY);
+    total.add(FOLD_MULTIPLY, pack, 0, 1);
+    total.add(FOLD_MULTIPLY, other, 0, 1);
     return total.result({.sign = 1}, false);
   }
 };
+
+// A pack of the input, for a task that has a factor.
+template <int BYTES>
+__device__ __noinline__ Pack<BYTES> total_premultiplied(Pack<BYTES> pack, const task &task) {
+  AnyNumber::dispatch(task.arithmetic.number, [&]<class Number>(Number) INLINED {
+    pack = Total<Number, BYTES>::product(pack, task.factor);
+  });
+  return pack;
+}
 
 // Calls `body` with the fold as a constant. One kernel serves all operators, because a branch for a
 // batch of packs costs next to nothing, and three times the kernels would.

@@ -6,12 +6,26 @@
 
 // A few milliseconds of polling. The status is across the bus, so it is not read more often.
 constexpr uint32_t POLLS_BEFORE_LOOKING = 4096;
-constexpr int NOBODY = -1;
+constexpr uint32_t NOBODY = ~0U;
+constexpr uint32_t WHOLE_WARP = ~0U;
+
+// By way of a shuffle, which tells the compiler that a warp's threads branch alike on it.
+static __device__ __forceinline__ uint32_t warp_in_block() {
+  return __shfl_sync(WHOLE_WARP, threadIdx.x / WARP, 0);
+}
 
 // The launch lets a kernel start while the one before it is still ending (see module.h).
 static __device__ __forceinline__ void wait_for_stream() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the stream's next kernel take its place on the GPU, once all blocks have said so. That is
+// only for a block that awaits nobody any more: the place may be the one that a peer needs.
+static __device__ __forceinline__ void wait_is_over() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
@@ -21,28 +35,54 @@ static __device__ __forceinline__ bool wait_may_go_on(status *status) {
   return command == COMMAND_RUN;
 }
 
-// `poll` returns a peer that is still awaited, or NOBODY.
-template <class Poll>
-__device__ __forceinline__ bool wait_for(status *status, Poll poll) {
-  vigil vigil = {};
-#pragma unroll 1
-  for (uint32_t polls = 1;; polls++) {
-    int peer = poll();
-    if (__builtin_expect(peer == NOBODY, 1)) return true;
-    if (__builtin_expect(polls % POLLS_BEFORE_LOOKING != 0, 1)) continue;
-    if (!wait_may_go_on(status)) return false;
-    status_note_wait(status, blockIdx.x, peer, &vigil);
-  }
+struct Look {
+  vigil vigil;
+  bool goes_on;
+};
+
+// The compiler puts rare code in the way of the usual, and a jump over it costs a trip to memory.
+// So such code is called.
+static __device__ __noinline__ Look wait_look(status *status, uint32_t peer, vigil vigil) {
+  bool goes_on = wait_may_go_on(status);
+  if (goes_on && peer != NOBODY) status_note_wait(status, blockIdx.x, peer, &vigil);
+  return {vigil, goes_on};
 }
 
-// The block's barrier, which the stewards and the movers reach from different code. Says whether
-// all threads are well.
-static __device__ __forceinline__ bool wait_for_block(bool well) {
+// A whole warp polls until all its threads say yes. Now and then `awaited` is told what this one
+// said, and names a peer or NOBODY.
+template <class Poll, class Awaited>
+__device__ __forceinline__ bool wait_for(status *status, Poll poll, Awaited awaited) {
+  Look look = {};
+  bool is_ready = false;
+  bool is_over = false;
+#pragma unroll 1
+  do {
+    uint32_t polls = 0;
+#pragma unroll 1
+    do {
+      is_ready = poll();
+      is_over = __all_sync(WHOLE_WARP, is_ready);
+    } while (!is_over & (++polls < POLLS_BEFORE_LOOKING));
+    if (!is_over) look = wait_look(status, awaited(is_ready), look.vigil);
+  } while (!is_over && __all_sync(WHOLE_WARP, look.goes_on));
+  return is_over;
+}
+
+// For a call that has failed.
+static __device__ __forceinline__ void wait_to_leave(status *status) {
+  while (wait_may_go_on(status)) __nanosleep(1000000);
+}
+
+// A barrier for all of the block's warps but `absent`, which reach it whole and from different
+// code. Says whether all their threads are well.
+template <int NUMBER>
+__device__ __forceinline__ bool wait_for_warps(uint32_t absent, bool well) {
   uint32_t all;
   asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.and.pred p, 0, p; selp.u32 %0, 1, 0, p; }"
+      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.and.aligned.pred p, %2, %3, p;"
+      "  selp.u32 %0, 1, 0, p; }"
       : "=r"(all)
-      : "r"(static_cast<uint32_t>(well))
+      : "r"(static_cast<uint32_t>(well)), "n"(NUMBER), "r"(blockDim.x - absent * WARP)
       : "memory");
   return all != 0;
 }
