@@ -21,13 +21,15 @@ enum {
   LL_MOVER_WARPS = 16,
   LL_GENERAL_MOVER_WARPS = 8,
   LL_PIECES_AT_ONCE = 4,
-  /* Limits of the kernels below, which let them count in 32 bits and load all sources at once. */
+  /* These let the kernels below count in 32 bits, and those for one format load all sources at once. */
   BRIEF_BYTES = 1 << 24,
   BRIEF_RANKS = 8,
 };
 
 /* X(name, collective, algorithm): the methods that have LL kernels of their own, for calls with one
- * tile for each block. The reducing ones have one for each number format. */
+ * tile for each block. The reducing ones have one for each common number format, and one
+ * for any. */
+#define COMMON_FORMATS(X) X(f32) X(f16) X(bf16)
 #define REDUCING_KERNELS(X, ...)                            \
   X(all_reduce_one_shot, ALL_REDUCE, ONE_SHOT, __VA_ARGS__) \
   X(all_reduce_two_shot, ALL_REDUCE, TWO_SHOT, __VA_ARGS__) \
@@ -40,11 +42,11 @@ enum {
   X(broadcast_split, BROADCAST, TWO_SHOT, __VA_ARGS__)
 
 /* The same for ring and tree without teams, and for any number format. */
-#define PLAIN_KERNELS(X)                       \
-  X(all_reduce_ring, ALL_REDUCE, RING)         \
-  X(all_gather_ring, ALL_GATHER, RING)         \
-  X(reduce_scatter_ring, REDUCE_SCATTER, RING) \
-  X(all_reduce_tree, ALL_REDUCE, TREE)
+#define PLAIN_KERNELS(X, ...)                       \
+  X(all_reduce_ring, ALL_REDUCE, RING, __VA_ARGS__)         \
+  X(all_gather_ring, ALL_GATHER, RING, __VA_ARGS__)         \
+  X(reduce_scatter_ring, REDUCE_SCATTER, RING, __VA_ARGS__) \
+  X(all_reduce_tree, ALL_REDUCE, TREE, __VA_ARGS__)
 
 /* Lives in GPU memory, one for each channel and peer, and only that channel's block touches it. */
 struct __attribute__((aligned(16))) link_state {

@@ -138,7 +138,7 @@ class CheckedBlock {
       ferry_all<false>();
       meet();
       if (!meet()) return;
-      SimpleMover(work_.task, gate).run(crossing_.sheet);
+      SimpleMover<OpenGate, false>(work_.task, gate).run(crossing_.sheet);
       meet();
       ferry_all<true>();
       meet();

@@ -55,10 +55,10 @@ static bool is_brief(const struct job *job) {
 /* NULL if only a general kernel can run the task. */
 static CUfunction special_kernel(const struct module *module, const struct task *task) {
   const struct job *job = &task->job;
-  if (!is_direct(job))
-    return job_has_teams(job) ? NULL : module->plain[job->collective][job->algorithm];
-  if (!is_brief(job) || task->factor.applies || job->place.ranks > BRIEF_RANKS) return NULL;
-  return module->brief[job->collective][job->algorithm][task->arithmetic.number];
+  if (is_direct(job) ? !is_brief(job) : job_has_teams(job)) return NULL;
+  CUfunction common = module->common[job->collective][job->algorithm][task->arithmetic.number];
+  if (common && !task->factor.applies && job->place.ranks <= BRIEF_RANKS) return common;
+  return module->special[job->collective][job->algorithm];
 }
 
 static struct fit fit_one(const struct module *module, struct work *work) {

@@ -87,18 +87,20 @@ __device__ __forceinline__ void run_constant(collective collective, algorithm al
   LlBlock<Format, BRIEF>(arguments, work, job, ports).run(true);
 }
 
-#define PLAIN_KERNEL(name, collective, algorithm)                                             \
+#define PLAIN_KERNEL(name, collective, algorithm, ...)                                             \
   LL_KERNEL(name, 1 + LL_GENERAL_MOVER_WARPS, work work) {                                    \
     run_constant<AnyNumber, false>(COLLECTIVE_##collective, ALGORITHM_##algorithm, arguments, \
                                    work);                                                     \
   }
-PLAIN_KERNELS(PLAIN_KERNEL)
+PLAIN_KERNELS(PLAIN_KERNEL, )
 
 #define KERNEL(name, collective, algorithm, number)                                                \
   LL_KERNEL(name##_##number, 1 + LL_MOVER_WARPS, work work) {                                      \
     run_constant<Number_##number, true>(COLLECTIVE_##collective, ALGORITHM_##algorithm, arguments, \
                                         work);                                                     \
   }
-#define X(number, element, accumulator) REDUCING_KERNELS(KERNEL, number)
-NUMBER_FORMATS(X)
+#define X(number) REDUCING_KERNELS(KERNEL, number)
+COMMON_FORMATS(X)
+using Number_any = AnyNumber;
+X(any)
 COPYING_KERNELS(KERNEL, i8)

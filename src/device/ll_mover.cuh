@@ -244,9 +244,9 @@ class LlMover {
     uint32_t sources = bit_count(move.from);
     Total<Number, PACK> total(arithmetic.fold);
     bool well = true;
-    if (sources <= 1) {
+    if (Number::IS_COMMON && sources <= 1) {
       well = add<1>(move, 0, offset, data, total);
-    } else if (sources <= 3) {
+    } else if (Number::IS_COMMON && sources <= 3) {
       well = add<3>(move, 0, offset, data, total);
     } else {
       uint32_t first = 0;
@@ -269,7 +269,7 @@ class LlMover {
     Data data[COUNT] = {};
     auto index = [&](int i) { return i == 0 ? first : min(first + i, sources - 1); };
     if (move.from && !await(data, index, [&](int) { return offset; })) return false;
-    with_constant_fold(arithmetic.fold, [&](fold fold) INLINED {
+    with_fold<Total::IS_COMMON>(arithmetic.fold, [&](fold fold) INLINED {
       if (first == 0 && move.own_turn == 0) total.add(fold, own, arithmetic.flip, arithmetic.scale);
 #pragma unroll
       for (int i = 0; i < COUNT; i++) {

@@ -1,7 +1,6 @@
 #include "device/module.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "device/arguments.h"
@@ -19,29 +18,24 @@ struct entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *entries;
 
-static ncclResult_t find_brief(CUmodule image, const char *method, enum number number,
-                               CUfunction kernels[NUMBER_COUNT]) {
-#define X(name, element, accumulator) #name,
-  static const char *const numbers[] = {NUMBER_FORMATS(X)};
-  char name[64];
-  (void)snprintf(name, sizeof name, "lockstep_%s_%s", method, numbers[number]);
-  return CUDA_CALL(cuModuleGetFunction, &kernels[number], image, name);
+static ncclResult_t find_special(CUmodule image, struct module *module) {
+#define FIND(kernel, name) CUDA_TRY(cuModuleGetFunction, &module->kernel, image, "lockstep_" name);
+#define FIND_SPECIAL(name, collective, algorithm, suffix) \
+  FIND(special[COLLECTIVE_##collective][ALGORITHM_##algorithm], #name suffix)
+#define FIND_COMMON(name, collective, algorithm, number) \
+  FIND(common[COLLECTIVE_##collective][ALGORITHM_##algorithm][NUMBER_##number], #name "_" #number)
+#define X(number) REDUCING_KERNELS(FIND_COMMON, number)
+  COMMON_FORMATS(X)
+  REDUCING_KERNELS(FIND_SPECIAL, "_any")
+  COPYING_KERNELS(FIND_SPECIAL, "_i8")
+  PLAIN_KERNELS(FIND_SPECIAL, "")
+  return ncclSuccess;
 }
 
 static ncclResult_t find_kernels(CUmodule image, struct module *module) {
-#define FIND(name, collective, algorithm, number) \
-  TRY(find_brief(image, #name, number,            \
-                 module->brief[COLLECTIVE_##collective][ALGORITHM_##algorithm]));
-  for (enum number number = 0; number < NUMBER_COUNT; number++) {
-    REDUCING_KERNELS(FIND, number)
-  }
-  COPYING_KERNELS(FIND, NUMBER_i8)
+  TRY(find_special(image, module));
   CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_LL], image, "lockstep_ll");
   CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_SIMPLE], image, "lockstep_simple");
-#define FIND_PLAIN(name, collective, algorithm)                                                 \
-  CUDA_TRY(cuModuleGetFunction, &module->plain[COLLECTIVE_##collective][ALGORITHM_##algorithm], \
-           image, "lockstep_" #name);
-  PLAIN_KERNELS(FIND_PLAIN)
   CUDA_TRY(cuModuleGetFunction, &module->relay, image, "lockstep_relay");
   CUDA_TRY(cuModuleGetFunction, &module->batch, image, "lockstep_batch");
   CUDA_TRY(cuModuleGetFunction, &module->copy, image, "lockstep_copy");

@@ -7,9 +7,10 @@
 
 struct module {
   CUmodule image;
-  CUfunction brief[COLLECTIVE_COUNT][ALGORITHM_COUNT][NUMBER_COUNT]; /* for LL, or NULL */
   CUfunction general[PROTOCOL_COUNT];
-  CUfunction plain[COLLECTIVE_COUNT][ALGORITHM_COUNT]; /* likewise */
+  /* For LL, as arguments.h lists them, or NULL. */
+  CUfunction special[COLLECTIVE_COUNT][ALGORITHM_COUNT];
+  CUfunction common[COLLECTIVE_COUNT][ALGORITHM_COUNT][NUMBER_COUNT];
   CUfunction batch;
   CUfunction relay;
   CUfunction copy;

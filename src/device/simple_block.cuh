@@ -39,7 +39,7 @@ static __device__ __forceinline__ void simple_move(const task &task, Sheets shee
     const Sheet &sheet = sheets.next();
     wait_for_stream();
     gate.stage = sheet.stages.first;
-    if (gate.is_open) SimpleMover(task, gate).run(sheet);
+    if (gate.is_open) SimpleMover<Gate, true>(task, gate).run(sheet);
     ends = sheet.stages.ends_task;
     if (!simple_close(gate.is_open)) return;
   }

@@ -6,8 +6,9 @@
 #include "device/span.cuh"
 #include "device/total.cuh"
 
-// `Gate::reach` waits for a stage, and says whether the block is well.
-template <class Gate>
+// `Gate::reach` waits for a stage, and says whether the block is well. A mover that is not hasty gives
+// the same bits, from much less code.
+template <class Gate, bool IS_HASTY>
 class SimpleMover {
  public:
   __device__ __forceinline__ SimpleMover(const task &task, Gate &gate)
@@ -45,7 +46,7 @@ class SimpleMover {
       uint32_t end = min(piece.bytes, start + (1U << units.shift));
       uint32_t low_bits = reinterpret_cast<uintptr_t>(piece.input) |
                           reinterpret_cast<uintptr_t>(piece.output) | end;
-      if (__builtin_expect(low_bits % PACK == 0 && !task_.factor.applies, 1)) {
+      if (IS_HASTY && low_bits % PACK == 0 && !task_.factor.applies) {
         span_walk<PlainSpan>(start, end,
                              [&](auto span) INLINED { return visit(index, span, false); });
       } else {
@@ -88,7 +89,7 @@ class SimpleMover {
             span.load(order.pieces[0].input, data);
             premultiply(data);
           }
-          add_sources<SIMPLE_REDUCE_SOURCES>(order, 0, span, is_awkward ? &data : nullptr, totals);
+          add_sources<(IS_HASTY ? SIMPLE_REDUCE_SOURCES : 1)>(order, 0, span, is_awkward ? &data : nullptr, totals);
           span.each([&](int row) {
             data[row] = totals[row].result(task_.arithmetic, order.terms.completes);
           });
@@ -116,7 +117,7 @@ class SimpleMover {
           span.fetch(order.from[turn + i], data[i]);
         }
       }
-      with_constant_fold(arithmetic.fold, [&](fold fold) INLINED {
+      with_fold<(Number::IS_COMMON && Span::ROWS > 1)>(arithmetic.fold, [&](fold fold) INLINED {
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
           float scale =

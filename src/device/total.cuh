@@ -1,14 +1,19 @@
 // The running reduction of one pack, by the arithmetic of protocol/scalar.h.
 #pragma once
 
-#include "collectives/task.h"
+#include "device/arguments.h"
 #include "device/pack.cuh"
+
+#define X(name) | 1 << NUMBER_##name
+constexpr uint32_t COMMON_NUMBERS = 0 COMMON_FORMATS(X);
+#undef X
 
 #define X(name, element, accumulator)                                     \
   struct Number_##name {                                                  \
     using Element = element;                                              \
     using Accumulator = accumulator;                                      \
-    static constexpr bool IS_ANY = false;                                 \
+    static constexpr bool IS_ANY = false; \
+    static constexpr bool IS_COMMON = COMMON_NUMBERS >> NUMBER_##name & 1; \
     template <class Body>                                                 \
     static __device__ __forceinline__ void dispatch(uint8_t, Body body) { \
       body(Number_##name{});                                              \
@@ -60,6 +65,7 @@ __device__ __noinline__ Accumulator total_average(Accumulator total, uint32_t ra
 template <class Number, int BYTES>
 struct Total {
   using Element = typename Number::Element;
+  static constexpr bool IS_COMMON = Number::IS_COMMON;
   static constexpr int COUNT = BYTES / sizeof(Element);
   using Accumulator = typename Number::Accumulator;
   Accumulator values[COUNT];
@@ -119,11 +125,14 @@ __device__ __noinline__ Pack<BYTES> total_premultiplied(Pack<BYTES> pack, const 
   return pack;
 }
 
-// Calls `body` with the fold as a constant. One kernel serves all operators, because a branch for a
-// batch of packs costs next to nothing, and three times the kernels would.
-template <class Body>
-__device__ __forceinline__ void with_constant_fold(uint8_t fold, Body body) {
-  if (__builtin_expect(fold == FOLD_ADD, 1)) return body(FOLD_ADD);
-  if (fold == FOLD_LEAST) return body(FOLD_LEAST);
-  body(FOLD_MULTIPLY);
+// Calls `body` with the fold, as a constant if it is WORTH three times the code.
+template <bool WORTH, class Body>
+__device__ __forceinline__ void with_fold(uint8_t given, Body body) {
+  if constexpr (WORTH) {
+    if (given == FOLD_ADD) return body(FOLD_ADD);
+    if (given == FOLD_LEAST) return body(FOLD_LEAST);
+    body(FOLD_MULTIPLY);
+  } else {
+    body(static_cast<fold>(given));
+  }
 }
