@@ -174,6 +174,28 @@ TEST(GpuIssue, SmallCallsOfAGroupShareOneLaunch) {
   });
 }
 
+// The second call leaves a right result as it is. It uses one thread block, and the end of the
+// first call's output comes from another.
+TEST_ON_BOTH(Issue, ACallWaitsForTheOneWhoseOutputItReads) {
+  run_processes(memory, 2, [memory](Rank &rank) {
+    constexpr size_t kCount = 40000;
+    Comm comm(rank);
+    Call first(comm, {kCount, ncclInt32});
+    uint8_t *end = first.receive() + (kCount - 1) * sizeof(int32_t);
+    std::function<void()> replay = comm.device().capture([&] {
+      EXPECT_OK(ncclGroupStart());
+      EXPECT_OK(first.issue());
+      EXPECT_OK(
+          ncclAllReduce(end, end, 1, ncclInt32, ncclMax, comm.handle(), comm.device().stream(0)));
+      EXPECT_OK(ncclGroupEnd());
+    });
+    EXPECT_EQ(comm.device().kernels_in_last_capture(), memory == Memory::gpu ? 2 : 0);
+    rank.barrier();
+    replay();
+    first.expect_exact();
+  });
+}
+
 // Between hosts, the link is first used during the capture. The long group outgrows the arguments.
 TEST(GpuIssue, GraphsOfTransfersMixWithDirectCalls) {
   SKIP_WITHOUT_GPU();

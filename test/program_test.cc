@@ -278,6 +278,65 @@ TEST_ON_BOTH(CollectivesInWindows, ForAllSomeOrNoneOfTheRanks) {
   });
 }
 
+// One short and one long call of each kind, alone and in groups.
+void visit_kernels(Comm &comm) {
+  for (Collective collective : all_collectives()) {
+    check(comm, varied(comm, Shape{77, ncclBfloat16}.as(collective)));
+    check(comm, varied(comm, Shape{70004, ncclInt32}.as(collective)));
+  }
+  for (Collective other : {Collective::all_gather, Collective::reduce}) {
+    Calls calls;
+    for (size_t count = 1; count < 2000; count *= 3)
+      calls.emplace_back(comm, Shape{count}.as(calls.size() % 2 ? other : Collective::all_reduce));
+    EXPECT_OK(ncclGroupStart());
+    issue_all(calls);
+    EXPECT_OK(ncclGroupEnd());
+    expect_all_exact(calls);
+  }
+}
+
+// Few calls, since test/sanitize-kernels runs this.
+TEST(GpuKernels, EachGivesRightResults) {
+  SKIP_WITHOUT_GPU();
+  run_processes(Memory::gpu, 3, [](Rank &rank) {
+    rank.device(roomy_device(true));
+    rank.configure("NCCL_MAX_NCHANNELS", "4");
+    for_each_method(rank, [&](const Method &) {
+      Comm comm(rank);
+      visit_kernels(comm);
+    });
+    force_use_in_place(rank, true);
+    {
+      Comm comm(rank);
+      Window window(comm, 0, kWindowBytes);
+      for (Collective collective : all_collectives()) check(comm, Shape{70000}.as(collective));
+    }
+    rank.configure("LOCKSTEP_CHECK", "data");
+    Comm comm(rank);
+    visit_kernels(comm);
+  });
+}
+
+// A warp with no part in a peer's slot may look for room after that peer has read the slot.
+TEST(GpuKernels, LateWarpsFindRoom) {
+  SKIP_WITHOUT_GPU();
+  run_processes(Memory::gpu, 8, [](Rank &rank) {
+    for (Transport transport : {Transport::p2p, Transport::shm}) {
+      force(rank, transport);
+      Comm comm(rank);
+      for (size_t count : {1024, 75001}) {
+        Call call(comm, {count});
+        std::function<void()> replay = comm.device().capture([&] {
+          for (int i = 0; i < 100; i++) EXPECT_OK(call.issue());
+        });
+        rank.barrier();
+        for (int i = 0; i < 4; i++) replay();
+        call.expect_exact();
+      }
+    }
+  });
+}
+
 TEST_ON_BOTH(CollectivesInWindows, GiveTheBitsOfTheDirectAlgorithms) {
   run_processes(memory, 3, [](Rank &rank) {
     rank.start_log("REG");

@@ -20,8 +20,8 @@ struct model {
 };
 
 static const struct model GPU_MODELS[FABRIC_COUNT][PROTOCOL_COUNT] = {
-    [FABRIC_GPU] = {{0, 2.1F, 3.9F, 0, 1e4F, 2e5F, 8 << 10, 2 << 10, 1 << 20},
-                    {3.9F, 2.8F, 1.0F, 0, 24e3F, 4e5F, 8 << 10, ANY, 128 << 10}},
+    [FABRIC_GPU] = {{0, 1.8F, 3.8F, 0, 16e3F, 2e5F, 8 << 10, 2 << 10, 1 << 20},
+                    {4.4F, 2.2F, 0.5F, 0, 29e3F, 4e5F, 8 << 10, ANY, 128 << 10}},
     [FABRIC_MEMORY] = {{0, 3.0F, 3.0F, 0, 2e3F, 6e3F, 2 << 10, ANY, 1 << 20},
                        {3.0F, 6.0F, 6.0F, 0, 1e4F, 2e4F, 16 << 10, ANY, 512 << 10}},
     [FABRIC_NETWORK] = {{0, 20, 3.0F, 5, 2e3F, 2e3F, 64 << 10, ANY, 1 << 20},

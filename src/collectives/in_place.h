@@ -66,7 +66,7 @@ SHARED struct round in_place_round(const struct job *job, struct round round) {
   return round;
 }
 
-/* An offer goes with the first meeting's greeting, which publishes it. */
+/* An offer goes with the first meeting's greeting. On a host that publishes it. */
 SHARED void offer_put(struct slot slot, const struct link_shape *shape, const struct offer *offer) {
   struct word_pair *pair = (struct word_pair *)slot_data(slot, shape, PROTOCOL_LL);
   for (uint32_t i = 0; i < sizeof offer->words / sizeof *offer->words; i += 2) {
@@ -74,16 +74,28 @@ SHARED void offer_put(struct slot slot, const struct link_shape *shape, const st
   }
 }
 
+SHARED bool offer_is_made(const struct offer *offer) {
+  uint32_t any = 0;
+  for (uint32_t i = 0; i < sizeof offer->words / sizeof *offer->words; i++) any |= offer->words[i];
+  return any != 0;
+}
+
+SHARED bool offer_has_arrived(struct slot slot, const struct link_shape *shape) {
+  const struct word_pair *pair = (struct word_pair *)slot_data(slot, shape, PROTOCOL_LL);
+  bool arrived = true;
+  for (uint32_t at = 0; at < sizeof(struct offer); at += LL_PAIR_BYTES)
+    arrived &= word_pair_has(word_pair_load(pair++), slot.flag);
+  return arrived;
+}
+
 SHARED bool offer_is_matched(struct slot slot, const struct link_shape *shape,
                              const struct offer *offer) {
   const struct word_pair *pair = (struct word_pair *)slot_data(slot, shape, PROTOCOL_LL);
   uint32_t difference = 0;
-  uint32_t any = 0;
   for (uint32_t i = 0; i < sizeof offer->words / sizeof *offer->words; i += 2) {
     struct word_pair theirs = word_pair_load(pair++);
     difference |= (uint32_t)theirs.first ^ offer->words[i];
     difference |= (uint32_t)theirs.second ^ offer->words[i + 1];
-    any |= offer->words[i] | offer->words[i + 1];
   }
-  return difference == 0 && any != 0;
+  return difference == 0 && offer_is_made(offer);
 }

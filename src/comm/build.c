@@ -143,7 +143,7 @@ static ncclResult_t wire_executor(struct ncclComm *comm) {
   for (uint32_t peer = 0; peer < wiring.peers; peer++)
     wiring.ends[peer] = comm->connections[peer].ends;
   if (!ON_GPU(comm->gpu)) return open_host(comm, &wiring);
-  device_wire(comm->device, &wiring, comm->proxy);
+  device_wire(comm->device, &wiring, comm->plan.fabric, comm->proxy);
   if (comm->plan.checks_data) TRY(device_check_data(comm->device, comm->plan.channels));
   return device_learn_order(comm->device, &comm->place);
 }

@@ -129,7 +129,9 @@ bool collective_begin(const struct request *request) {
 }
 
 static bool is_small(const struct request *request) {
-  return is_empty(request) || choose(request)->protocol == PROTOCOL_LL;
+  if (is_empty(request)) return true;
+  const struct choice *choice = choose(request);
+  return choice->protocol == PROTOCOL_LL && choice->job.algorithm != ALGORITHM_TWO_SHOT;
 }
 
 static bool overlap(const char *one, size_t one_bytes, const char *other, size_t other_bytes) {
@@ -137,13 +139,17 @@ static bool overlap(const char *one, size_t one_bytes, const char *other, size_t
          (uintptr_t)other < (uintptr_t)one + one_bytes;
 }
 
-/* Whether it matters which of two calls goes first. A call that is repeated writes the same bits.
- */
+static bool feeds(const struct request *writer, const struct request *reader) {
+  size_t factor_bytes = reader->factor.pointer ? type_bytes(reader->call.type) : 0;
+  return overlap(writer->output, writer->output_bytes, reader->input, reader->input_bytes) ||
+         overlap(writer->output, writer->output_bytes, reader->factor.pointer, factor_bytes);
+}
+
+/* Whether it matters which of two calls goes first. Where a call is repeated, the same threads
+ * write the same places. */
 static bool interfere(const struct request *a, const struct request *b) {
-  bool repeats = a->input == b->input && a->output == b->output &&
-                 is_same_call(&a->call, &b->call) && !a->factor.applies && !b->factor.applies;
-  return overlap(a->output, a->output_bytes, b->input, b->input_bytes) ||
-         overlap(a->input, a->input_bytes, b->output, b->output_bytes) ||
+  bool repeats = a->output == b->output && is_same_call(&a->call, &b->call);
+  return feeds(a, b) || feeds(b, a) ||
          (!repeats && overlap(a->output, a->output_bytes, b->output, b->output_bytes));
 }
 

@@ -21,7 +21,8 @@ enum {
   LL_MOVER_WARPS = 16,
   LL_GENERAL_MOVER_WARPS = 8,
   LL_PIECES_AT_ONCE = 4,
-  /* These let the kernels below count in 32 bits, and those for one format load all sources at once. */
+  /* These let the kernels below count in 32 bits, and those for one format load all sources at
+     once. */
   BRIEF_BYTES = 1 << 24,
   BRIEF_RANKS = 8,
 };
@@ -42,7 +43,7 @@ enum {
   X(broadcast_split, BROADCAST, TWO_SHOT, __VA_ARGS__)
 
 /* The same for ring and tree without teams, and for any number format. */
-#define PLAIN_KERNELS(X, ...)                       \
+#define PLAIN_KERNELS(X, ...)                               \
   X(all_reduce_ring, ALL_REDUCE, RING, __VA_ARGS__)         \
   X(all_gather_ring, ALL_GATHER, RING, __VA_ARGS__)         \
   X(reduce_scatter_ring, REDUCE_SCATTER, RING, __VA_ARGS__) \
@@ -73,6 +74,7 @@ union gait {
     uint8_t crews;          /* which serve different peers */
     uint8_t first_receiver; /* unless zero, the crews that receive are not those that give */
     bool is_one_pass;       /* a warp loads all its words of a move at once */
+    bool is_patient;        /* it does not look for them before their signature has come */
   } ll;
   struct simple_gait {
     uint16_t shift;          /* of a unit's bytes, in a copy that has one piece */

@@ -13,6 +13,7 @@
 struct device {
   const struct module *module;
   struct proxy *proxy;
+  bool is_far;
   struct order order;
   uint32_t *team_order; /* the place's, in GPU memory */
   size_t bytes;
@@ -63,7 +64,9 @@ ncclResult_t device_copy(const struct device *device, void *target, const void *
   return result;
 }
 
-void device_wire(struct device *device, const struct wiring *wiring, struct proxy *proxy) {
+void device_wire(struct device *device, const struct wiring *wiring, enum fabric fabric,
+                 struct proxy *proxy) {
+  device->is_far = fabric != FABRIC_GPU;
   device->arguments.wiring = *wiring;
   device->proxy = proxy;
 }
@@ -97,7 +100,7 @@ ncclResult_t device_launch(struct device *device, const struct task *tasks, uint
                            const struct windows_in_call *windows, cudaStream_t stream) {
   static const struct windows_in_call no_windows;
   const struct module *module = device->module;
-  struct fit fit = fit_tasks(module, tasks, count, &device->batch);
+  struct fit fit = fit_tasks(module, tasks, count, device->is_far, &device->batch);
   uint32_t calls = 0;
   for (uint32_t i = 0; i < count; i++) {
     device->batch.works[i].task.job.place.order = device->team_order;

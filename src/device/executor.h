@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collectives/in_place.h"
+#include "collectives/plan.h"
 #include "collectives/task.h"
 #include "control/journal.h"
 #include "os/gpu.h"
@@ -19,7 +20,8 @@ ncclResult_t device_copy(const struct device *device, void *target, const void *
                          size_t bytes);
 
 /* `proxy` may be NULL. */
-void device_wire(struct device *device, const struct wiring *wiring, struct proxy *proxy);
+void device_wire(struct device *device, const struct wiring *wiring, enum fabric fabric,
+                 struct proxy *proxy);
 
 /* After device_wire: from now on, slots have checksums. */
 ncclResult_t device_check_data(struct device *device, uint32_t channels);
@@ -29,7 +31,8 @@ ncclResult_t device_learn_order(struct device *device, const struct place *place
 /* What the executor itself has allocated on the GPU. */
 size_t device_gpu_bytes(const struct device *device);
 
-/* One kernel for all the tasks. Several must all use LL. `windows` may be NULL. */
+/* One kernel for all the tasks. Several must all use LL, and none may depend on another's buffers.
+ * `windows` may be NULL. */
 ncclResult_t device_launch(struct device *device, const struct task *tasks, uint32_t count,
                            const struct windows_in_call *windows, cudaStream_t stream);
 

@@ -10,25 +10,29 @@ static uint32_t most_pieces(const struct job *job) {
 }
 
 /* Warps take a row each, and those that are left over take the same rows for other peers. Returns
- * how many of them a move can keep busy. */
-static uint32_t set_crews(struct ll_gait *gait, const struct job *job, uint32_t warps) {
+ * how many of them a move can keep busy. Polls across the bus would hold up the stores that they
+ * wait for. */
+static uint32_t set_crews(struct ll_gait *gait, const struct job *job, uint32_t warps,
+                          bool is_far) {
   uint64_t rows = divide_up(job->piece_bytes, (uint64_t)WARP * LL_PAIR_BYTES);
   uint32_t shift = bit_ceiling_log((uint32_t)smaller(rows, warps));
   uint32_t crews = (uint32_t)smaller(warps >> shift, most_pieces(job));
   *gait = (struct ll_gait){
       .rows_shift = (uint8_t)shift,
       .crews = (uint8_t)crews,
-      .is_one_pass = rows <= warps && most_pieces(job) <= crews * LL_PIECES_AT_ONCE};
+      .is_patient = is_far,
+      .is_one_pass = !is_far && rows <= warps && most_pieces(job) <= crews * LL_PIECES_AT_ONCE};
   return crews << shift;
 }
 
 /* Where there are warps to spare, some get ready to receive while the others give. */
-static uint32_t set_ll_gait(struct ll_gait *gait, const struct job *job, uint32_t warps) {
-  uint32_t givers = set_crews(gait, job, warps);
+static uint32_t set_ll_gait(struct ll_gait *gait, const struct job *job, uint32_t warps,
+                            bool is_far) {
+  uint32_t givers = set_crews(gait, job, warps, is_far);
   bool only_reduces =
       job->algorithm == ALGORITHM_ONE_SHOT && job->collective != COLLECTIVE_ALL_GATHER;
   uint32_t receivers = only_reduces ? 1U << gait->rows_shift : givers;
-  if (!is_direct(job) || givers + receivers > warps) return givers;
+  if (is_far || !is_direct(job) || givers + receivers > warps) return givers;
   gait->first_receiver = (uint8_t)givers;
   return givers + receivers;
 }
@@ -61,15 +65,16 @@ static CUfunction special_kernel(const struct module *module, const struct task 
   return module->special[job->collective][job->algorithm];
 }
 
-static struct fit fit_one(const struct module *module, struct work *work) {
+static struct fit fit_one(const struct module *module, struct work *work, bool is_far) {
   const struct job *job = &work->task.job;
   if (work->task.protocol == PROTOCOL_SIMPLE) {
     return (struct fit){module->general[PROTOCOL_SIMPLE], job->channels,
                         SIMPLE_SERVICE_WARPS + set_simple_gait(&work->gait.simple, job)};
   }
   CUfunction special = special_kernel(module, &work->task);
-  uint32_t movers = set_ll_gait(
-      &work->gait.ll, job, special && is_direct(job) ? LL_MOVER_WARPS : LL_GENERAL_MOVER_WARPS);
+  uint32_t movers =
+      set_ll_gait(&work->gait.ll, job,
+                  special && is_direct(job) ? module->ll_movers : LL_GENERAL_MOVER_WARPS, is_far);
   return (struct fit){special ? special : module->general[PROTOCOL_LL], job->channels, 1 + movers};
 }
 
@@ -82,14 +87,15 @@ static bool can_relay(const struct task *tasks, uint32_t count) {
   return true;
 }
 
-static struct fit fit_several(const struct module *module, const struct task *tasks,
+static struct fit fit_several(const struct module *module, const struct task *tasks, bool is_far,
                               struct work_batch *batch) {
-  bool relays = can_relay(tasks, batch->count);
+  bool relays = !is_far && can_relay(tasks, batch->count);
+  uint32_t warps = relays ? module->ll_movers / 2 : LL_GENERAL_MOVER_WARPS;
   uint64_t blocks = 0;
   uint64_t movers = 0;
   for (struct work *work = batch->works; work < batch->works + batch->count; work++) {
     blocks = larger(blocks, work->task.job.channels);
-    movers = larger(movers, set_crews(&work->gait.ll, &work->task.job, LL_GENERAL_MOVER_WARPS));
+    movers = larger(movers, set_crews(&work->gait.ll, &work->task.job, warps, is_far));
   }
   if (!relays) return (struct fit){module->batch, (uint32_t)blocks, 1 + (uint32_t)movers};
   for (uint32_t i = 0; i < batch->count; i++)
@@ -98,8 +104,9 @@ static struct fit fit_several(const struct module *module, const struct task *ta
 }
 
 struct fit fit_tasks(const struct module *module, const struct task *tasks, uint32_t count,
-                     struct work_batch *batch) {
+                     bool is_far, struct work_batch *batch) {
   batch->count = count;
   for (uint32_t i = 0; i < count; i++) batch->works[i].task = tasks[i];
-  return count == 1 ? fit_one(module, batch->works) : fit_several(module, tasks, batch);
+  return count == 1 ? fit_one(module, batch->works, is_far)
+                    : fit_several(module, tasks, is_far, batch);
 }

@@ -10,6 +10,7 @@ struct fit {
   uint32_t warps;
 };
 
-/* Fills `batch`. Several tasks must all use LL, and none may depend on another's buffers. */
+/* Fills `batch`. Several tasks must all use LL, and none may depend on another's buffers. `is_far`
+ * says that some inboxes are across the bus. */
 struct fit fit_tasks(const struct module *module, const struct task *tasks, uint32_t count,
-                     struct work_batch *batch);
+                     bool is_far, struct work_batch *batch);

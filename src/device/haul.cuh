@@ -57,14 +57,15 @@ struct Straddle {
   }
 };
 
-// Stores whole aligned vectors, and single bytes before and after them. Each vector that is loaded
-// has a byte of the source in it, so no load leaves the source's pages.
+// Stores whole aligned vectors, and single bytes before and after them. No load goes past the end
+// of the source.
 template <class Crew, bool SENDS>
 __device__ __forceinline__ void haul_plain(char *target, const char *source, uint32_t bytes) {
   constexpr uint32_t VECTOR = sizeof(uint4);
   uint32_t head = min(bytes, static_cast<uint32_t>(-reinterpret_cast<uintptr_t>(target) % VECTOR));
   uint32_t count = (bytes - head) / VECTOR;
   uint32_t skew = reinterpret_cast<uintptr_t>(source + head) % VECTOR;
+  count -= skew != 0 && count > 0;
   const uint4 *from = reinterpret_cast<const uint4 *>(source + head - skew);
   uint4 *to = reinterpret_cast<uint4 *>(target + head);
   if (skew == 0) {
@@ -79,8 +80,11 @@ __device__ __forceinline__ void haul_plain(char *target, const char *source, uin
         },
         [&](uint32_t i, const Straddle &data) { haul_store<SENDS>(to + i, data.from(skew)); });
   }
-  uint32_t edge = Crew::index() < head ? Crew::index() : Crew::index() + count * VECTOR;
-  if (edge < bytes) haul_store<SENDS>(target + edge, __ldcs(source + edge));
+#pragma unroll 1
+  for (uint32_t i = Crew::index(); i < bytes - count * VECTOR; i += Crew::count()) {
+    uint32_t edge = i < head ? i : i + count * VECTOR;
+    haul_store<SENDS>(target + edge, __ldcs(source + edge));
+  }
 }
 
 // Moves an LL slot's pairs: those that are whole and aligned in the buffer ROWS at a time, and then

@@ -7,14 +7,16 @@
 #include "device/ll_relay.cuh"
 #include "device/simple_block.cuh"
 
-// Turing has room for one of LL's blocks, not two.
+// Turing has no room for two of the largest blocks, and a newer GPU may compile its code. There
+// they are launched with half the movers (see module.h), and get the registers of two smaller ones.
 #if __CUDA_ARCH__ == 750
-#define BOUNDS(warps) __launch_bounds__((warps)*WARP)
+#define BOUNDS(warps)                                   \
+  __launch_bounds__((warps) > 16 ? 1024 : (warps)*WARP, \
+                    (warps) > 16 ? 1 : BLOCKS_PER_MULTIPROCESSOR)
 #else
 #define BOUNDS(warps) __launch_bounds__((warps)*WARP, BLOCKS_PER_MULTIPROCESSOR)
 #endif
-#define SIMPLE_BOUNDS \
-  __launch_bounds__((SIMPLE_SERVICE_WARPS + SIMPLE_MOVER_WARPS) * WARP, BLOCKS_PER_MULTIPROCESSOR)
+#define SIMPLE_BOUNDS BOUNDS(SIMPLE_SERVICE_WARPS + SIMPLE_MOVER_WARPS)
 
 // For the probe at connect, which must use a link the way the kernels below do: with a
 // multiprocessor's own loads and stores, not a copy engine's.
@@ -66,8 +68,8 @@ LL_KERNEL(batch, 1 + LL_GENERAL_MOVER_WARPS, work_batch given) {
   }
 }
 
-LL_KERNEL(relay, 2 + 2 * LL_GENERAL_MOVER_WARPS, work_batch given) {
-  __shared__ Ports ports[2 * LL_GENERAL_MOVER_WARPS];
+LL_KERNEL(relay, 2 + LL_MOVER_WARPS, work_batch given) {
+  __shared__ Ports ports[LL_MOVER_WARPS];
   LlRelay(arguments, fetch_batch(given), ports).run();
 }
 
@@ -87,7 +89,7 @@ __device__ __forceinline__ void run_constant(collective collective, algorithm al
   LlBlock<Format, BRIEF>(arguments, work, job, ports).run(true);
 }
 
-#define PLAIN_KERNEL(name, collective, algorithm, ...)                                             \
+#define PLAIN_KERNEL(name, collective, algorithm, ...)                                        \
   LL_KERNEL(name, 1 + LL_GENERAL_MOVER_WARPS, work work) {                                    \
     run_constant<AnyNumber, false>(COLLECTIVE_##collective, ALGORITHM_##algorithm, arguments, \
                                    work);                                                     \

@@ -110,7 +110,8 @@ class LlBlock {
     bool finished = each_round([&](const struct round &round, bool meets, bool ends) INLINED {
       Duty duty = steward.take_duty(job_, round);
       bool well = ll_open(steward, round, duty);
-      if (well && ends && is_last) wait_is_over();
+      // A rank signs before it has what it passes on, so only a direct call has heard from all.
+      if (well && ends && is_last && bit_test(DIRECT_ALGORITHMS, job_.algorithm)) wait_is_over();
       if ((meets || !well) && !LlGate().close(well, meets_twice())) return false;
       steward.poster().give_credit(duty);
       return true;
@@ -125,7 +126,9 @@ class LlBlock {
     links.load();
     return each_round([&](const struct round &round, bool meets, bool) INLINED {
       LlGate gate;
-      bool well = mover.give(round) && mover.receive(round, gate);
+      bool well = mover.give(round);
+      if (meets && work_.gait.ll.is_patient) well = gate.pass(well);
+      well = well && mover.receive(round, gate);
       return (!meets && well) || gate.close(well, meets_twice());
     });
   }

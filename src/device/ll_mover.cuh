@@ -31,7 +31,7 @@ struct Ports {
   Port to[MAX_PEERS];
 };
 
-// Only with AnyNumber does a mover serve a factor, or more than BRIEF_RANKS.
+// Only with AnyNumber does a mover serve a factor, or reduce among more than BRIEF_RANKS.
 template <class Format>
 class LlMover {
  public:
@@ -45,7 +45,7 @@ class LlMover {
         ports_(ports[warp]),
         warp_(warp) {}
 
-  // This goes first, since the peers wait for it and it waits for nobody.
+  // This goes first, since the peers wait for it.
   __device__ __forceinline__ bool give(const struct round &round) {
     place_ = warp_;
     return crew() >= gait_.crews || give(round.moves[GIVE]);
@@ -54,6 +54,7 @@ class LlMover {
   // `gate.pass` comes between the first words' arrival and their use.
   template <class Gate>
   __device__ __forceinline__ bool receive(const struct round &round, Gate &gate) {
+    if (__any_sync(WHOLE_WARP, links_.state.abandoned)) return false;
     place_ = warp_ - gait_.first_receiver;
     return crew() >= gait_.crews ||
            (reduce(round.moves[REDUCE], gate) && take(round.moves[TAKE], gate));

@@ -41,6 +41,7 @@ static ncclResult_t find_kernels(CUmodule image, struct module *module) {
   CUDA_TRY(cuModuleGetFunction, &module->copy, image, "lockstep_copy");
   int architecture = 0;
   CUDA_TRY(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, module->copy);
+  module->ll_movers = architecture >= 80 ? LL_MOVER_WARPS : LL_MOVER_WARPS / 2;
   module->starts_early = architecture >= 90;
   return ncclSuccess;
 }

@@ -17,6 +17,7 @@ struct module {
   /* The kernels were compiled for an architecture on which they can wait for their stream
    * themselves, so a launch may overlap the end of the kernel before it. */
   bool starts_early;
+  uint32_t ll_movers; /* the most warps of them for which two blocks fit a multiprocessor */
 };
 
 /* For the current context, with every kernel ready to run: loading one at its first launch could

@@ -20,8 +20,8 @@ __device__ __forceinline__ T *pack_base(T *address) {
   return address;
 }
 
-// The caller's data passes once, and a slot's is dead once read. So both are marked to leave the
-// cache before the slots that are yet to be read.
+// The caller's data passes once, and a slot's is dead once read. So long packs of both are marked
+// to leave the cache before the slots that are yet to be read.
 template <int BYTES>
 __device__ __forceinline__ Pack<BYTES> pack_load(const char *source) {
   if constexpr (BYTES == 16) {

@@ -34,17 +34,17 @@ static __device__ __noinline__ void poster_retire(char *inbox, const link_shape 
   link_retire(inbox, &shape, step);
 }
 
-template <protocol PROTOCOL>
 class Poster {
  public:
   __device__ __forceinline__ Poster(const arguments &arguments, const task &task, link_ends link)
       : shape_(arguments.wiring.shape), task_(task), link_(link) {}
 
-  // After the barrier that closes the round. Credit needs no fence, since the movers have used all
-  // that they loaded. The fence releases their stores to the acquire in the peer's slot_signed.
+  // For Simple, after the barrier that closes the round. Credit needs no fence, since the movers
+  // have used all that they loaded. The fence releases their stores to the acquire in the peer's
+  // slot_signed.
   __device__ __forceinline__ void post(const Duty duty) const {
     give_credit(duty);
-    if (PROTOCOL == PROTOCOL_LL || duty.sends == 0) return;
+    if (duty.sends == 0) return;
     word_fence();
     sign(duty);
   }

@@ -49,7 +49,7 @@ static __device__ __forceinline__ void simple_move(const task &task, Sheets shee
 static __device__ __forceinline__ void simple_post(const arguments &arguments, const task &task,
                                                    Sheets sheets) {
   Links<PROTOCOL_SIMPLE> links = {arguments};
-  Poster<PROTOCOL_SIMPLE> poster(arguments, task, links.ends);
+  Poster poster(arguments, task, links.ends);
 #pragma unroll 1
   for (bool ends = false; !ends && simple_close(true);) {
     const Sheet &sheet = sheets.next();

@@ -6,15 +6,15 @@
 #include "device/span.cuh"
 #include "device/total.cuh"
 
-// `Gate::reach` waits for a stage, and says whether the block is well. A mover that is not hasty gives
-// the same bits, from much less code.
+// `Gate::reach` waits for a stage, and says whether the block is well. A mover that is not hasty
+// gives the same bits, from much less code.
 template <class Gate, bool IS_HASTY>
 class SimpleMover {
  public:
   __device__ __forceinline__ SimpleMover(const task &task, Gate &gate)
       : task_(task), gate_(gate), unit_(warp_in_block() - SIMPLE_SERVICE_WARPS) {}
 
-  // GIVE goes first, since the peers wait for it and it waits for nobody.
+  // GIVE goes first, since the peers wait for it.
   __device__ __forceinline__ void run(const Sheet &sheet) {
     copy<GIVE>(sheet.orders[GIVE]);
     if (!gate_.reach(sheet.stages.last)) return;
@@ -89,7 +89,8 @@ class SimpleMover {
             span.load(order.pieces[0].input, data);
             premultiply(data);
           }
-          add_sources<(IS_HASTY ? SIMPLE_REDUCE_SOURCES : 1)>(order, 0, span, is_awkward ? &data : nullptr, totals);
+          add_sources<(IS_HASTY ? SIMPLE_REDUCE_SOURCES : 1)>(order, 0, span,
+                                                              is_awkward ? &data : nullptr, totals);
           span.each([&](int row) {
             data[row] = totals[row].result(task_.arithmetic, order.terms.completes);
           });

@@ -23,8 +23,8 @@ class Steward {
 
   __device__ __forceinline__ const Links<PROTOCOL> &links() const { return links_; }
 
-  __device__ __forceinline__ Poster<PROTOCOL> poster() const {
-    return Poster<PROTOCOL>(arguments_, task_, links_.ends);
+  __device__ __forceinline__ Poster poster() const {
+    return Poster(arguments_, task_, links_.ends);
   }
 
   __device__ __forceinline__ void record() const {
@@ -73,13 +73,12 @@ class Steward {
     struct round meeting = in_place_meeting(&job, 0);
     meeting.moves[TAKE] = in_place_meeting(&job, 1).moves[TAKE];
     Duty duty = take_duty(job, meeting);
-    bool offers = offer && links_.has_peer();
     if (!make_room(meeting, duty)) return false;
-    if (offers) offer_put(links_.outgoing(meeting.moves[GIVE]), links_.shape(), offer);
+    if (offer && links_.has_peer())
+      offer_put(links_.outgoing(meeting.moves[GIVE]), links_.shape(), offer);
     poster().sign(duty);
     if (!check(meeting, duty)) return false;
-    if (offers)
-      *matches = offer_is_matched(links_.incoming(meeting.moves[TAKE]), links_.shape(), offer);
+    if (offer && !compare(links_.incoming(meeting.moves[TAKE]), offer, matches)) return false;
     poster().give_credit(duty);
     count_slots();
     return true;
@@ -97,6 +96,17 @@ class Steward {
   }
 
  private:
+  // No fence parts an offer from its greeting, so it may come later. If ours is empty it cannot
+  // match, and no proxy would bring it.
+  __device__ __forceinline__ bool compare(slot slot, const offer *offer, bool *matches) const {
+    bool looks = offer_is_made(offer) && links_.has_peer();
+    bool arrived = wait_for(
+        arguments_.status, [&] { return !looks || offer_has_arrived(slot, links_.shape()); },
+        [&](bool is_ready) { return is_ready ? NOBODY : links_.peer; });
+    *matches = !links_.has_peer() || (looks && offer_is_matched(slot, links_.shape(), offer));
+    return arrived;
+  }
+
   __device__ __forceinline__ void count_slots() {
     links_.state.sent += sent_;
     links_.state.received += received_;

@@ -79,7 +79,7 @@ template <int NUMBER>
 __device__ __forceinline__ bool wait_for_warps(uint32_t absent, bool well) {
   uint32_t all;
   asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.and.aligned.pred p, %2, %3, p;"
+      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.and.pred p, %2, %3, p;"
       "  selp.u32 %0, 1, 0, p; }"
       : "=r"(all)
       : "r"(static_cast<uint32_t>(well)), "n"(NUMBER), "r"(blockDim.x - absent * WARP)

@@ -1,5 +1,5 @@
-# One row of vs-mpi's tables, from lines of: MPI, size, Lockstep's time, that MPI's time.
-# Of several sweeps with one MPI, a size takes the one with the median ratio. Of several MPIs, it
+# One row of docs/performance.md, from lines of: peer, size, Lockstep's time, that peer's time.
+# Of several sweeps with one peer, a size takes the one with the median ratio. Of several peers, it
 # takes the one that does best.
 
 function name_of(size) {
@@ -7,8 +7,22 @@ function name_of(size) {
   return size >= 2 ^ 10 ? sprintf("%.4g KiB", size / 2 ^ 10) : size " B"
 }
 
+function heading() {
+  printf "\n| %s | Ratio | Worst |", title
+  for (i = 1; i in shown; i++) printf " %s |", name_of(shown[i])
+  printf "\n|---|--:|---|"
+  for (i = 1; i in shown; i++) printf "--:|"
+  print ""
+}
+
 function time_of(microseconds) {
   return sprintf(microseconds < 1 ? "%.2f" : microseconds < 100 ? "%.1f" : "%.0f", microseconds)
+}
+
+# With a title, it prints the table's heading instead. `sizes` are those that get a column.
+BEGIN {
+  split(sizes == "" ? "8 1024 32768 1048576 16777216 268435456" : sizes, shown)
+  if (title != "") exit
 }
 
 {
@@ -20,6 +34,10 @@ function time_of(microseconds) {
 }
 
 END {
+  if (title != "") {
+    heading()
+    exit
+  }
   for (key in runs) {
     split(key, part, SUBSEP)
     median = line[key, int((runs[key] + 1) / 2)]
@@ -30,7 +48,6 @@ END {
     if (!count++ || ratios[best[size]] < ratios[best[worst]]) worst = size
   }
   printf "| %s | %.2f | %.2f at %s |", label, exp(sum / count), ratios[best[worst]], name_of(worst + 0)
-  split("8 1024 32768 1048576 16777216 268435456", shown)
   for (i = 1; i in shown; i++) printf " %s |", shown[i] in best ? times[best[shown[i]]] : ""
   print ""
 }
