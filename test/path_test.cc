@@ -166,25 +166,66 @@ TEST(HostSlowPath, MessageThatIsLostFailsThoughAProbePasses) {
 
 // As when a GPU's writes to host memory are lost.
 TEST(HostSlowPath, MessageThatNeverReachedSharedMemoryIsNamed) {
-  expect_lost_message_is_named(false, {"Both ranks see the same shared memory"});
+  expect_lost_message_is_named(false, {"Both ranks see the same shared memory",
+                                       "from rank 1 to rank 0: 3100 bytes sent or still owed"});
 }
 
-// Host ranks' stand-in for P2P is as closed to the monitor as GPU memory is.
-TEST(HostSlowPath, P2pThatLosesWritesIsNamed) {
-  if (!runs_with_library(Memory::host, "libnccl_faulty.so")) return;
-  run_processes(Memory::host, 2, [](Rank &rank) {
+// From now on the last rank's writes are lost. Host ranks' stand-in for P2P is as closed to the
+// monitor as GPU memory is. It is cut both ways, so the other rank gets a `head_start` in which to
+// send what it can.
+void sever_p2p(Rank &rank, Comm &comm, double head_start) {
+  if (!comm.device().is_gpu()) {
+    rank.barrier();
+    if (!rank.is_last()) return;
+    sleep_seconds(head_start);
+    sever_shared_memory();
+    return;
+  }
+  if (rank.is_last()) set_env("FAULTY_WRITES", "lost");
+  EXPECT_OK(ncclCommSuspend(comm.handle(), NCCL_SUSPEND_MEM));
+  EXPECT_OK(ncclCommResume(comm.handle()));
+}
+
+void expect_figures(Memory memory, int sender, const std::string &figures) {
+  std::string device = memory == Memory::host ? "" : " on GPU [0-9]+";
+  EXPECT_TRUE(matches(ncclGetLastError(nullptr), "from rank " + std::to_string(sender) + device +
+                                                     " to rank " + std::to_string(1 - sender) +
+                                                     device + figures));
+}
+
+// `figures` are by sender, and empty for one of whom there are none.
+void expect_p2p_stall(Memory memory, const char *algorithm, const Phrases &figures) {
+  if (!runs_with_library(memory, "libnccl_faulty.so")) return;
+  run_processes(memory, 2, [&](Rank &rank) {
+    rank.configure("NCCL_ALGO", algorithm);
+    rank.configure("NCCL_MAX_NCHANNELS", "1");
     Comm comm(rank);
     make_good_calls(comm);
-    rank.barrier();
-    if (rank.is_last()) sever_shared_memory();
-    double start = start_together(rank);
-    Call(comm, {1000}).issue();
+    Call call(comm, {1024});
+    sever_p2p(rank, comm, 2);
+    double start = seconds_now() + 2;
+    call.issue();
     expect_verdict(rank, comm, start, ncclRemoteError,
                    {"the link between", named(0), named(1), "via P2P/CUMEM has stalled",
-                    "call 1001", "cannot be counted", "IOMMU"},
+                    "never sent again", "IOMMU"},
                    kStallIsNamedWithin);
-    comm.abort();
+    for (int sender : {0, 1}) {
+      if (figures[sender].empty()) continue;
+      expect_figures(memory, sender, ", in call 1001 on channel 1 of 1: " + figures[sender]);
+    }
+    abort_and_drain(comm);
   });
+}
+
+TEST_ON_BOTH(SlowPath, P2pThatLosesWritesIsNamedWithItsBytes) {
+  expect_p2p_stall(memory, "OneShot", {"", "4096 bytes sent, and 0 received"});
+}
+
+// Rank 0 cannot send its second half without the first of rank 1.
+TEST_ON_BOTH(SlowPath, P2pStallInWhichBothWaitHasFiguresForBothWays) {
+  expect_p2p_stall(memory, "Ring",
+                   {"4096 bytes sent or still owed, and 2048 received",
+                    "4096 bytes sent or still owed, and 0 received"});
 }
 
 TEST(HostPath, DataConnectionThatEndsAloneIsNamed) {
@@ -202,24 +243,28 @@ TEST(HostPath, DataConnectionThatEndsAloneIsNamed) {
   });
 }
 
-TEST(HostPath, MessageThatP2pHasLostIsNotBlamedOnItsSenderAlone) {
-  if (!runs_with_library(Memory::host, "libnccl_faulty.so")) return;
-  run_processes(Memory::host, 2, [](Rank &rank) {
+TEST_ON_BOTH(Path, MessageThatP2pHasLostIsNotBlamedOnItsSenderAlone) {
+  if (!runs_with_library(memory, "libnccl_faulty.so")) return;
+  run_processes(memory, 2, [&](Rank &rank) {
     rank.configure("LOCKSTEP_TIMEOUT", "2s");
     Comm comm(rank);
     check_ring(comm, 100);
-    std::vector<uint8_t> message(3000);
+    Buffer message(comm.device(), 3000);
+    cudaStream_t stream = comm.device().stream(0);
+    sever_p2p(rank, comm, 0);
     if (rank.is_last()) {
-      sever_shared_memory();
-      EXPECT_OK(ncclSend(message.data(), 3000, ncclUint8, 0, comm.handle(), nullptr));
+      EXPECT_OK(ncclSend(message.data(), 3000, ncclUint8, 0, comm.handle(), stream));
     }
     double start = start_together(rank);
-    if (!rank.is_last()) ncclRecv(message.data(), 3000, ncclUint8, 1, comm.handle(), nullptr);
+    if (!rank.is_last()) ncclRecv(message.data(), 3000, ncclUint8, 1, comm.handle(), stream);
     expect_verdict(rank, comm, start, ncclRemoteError,
                    {"it has sent message 2, of 3000 bytes", named(0), named(1),
                     "via P2P/CUMEM has stalled", "IOMMU"},
                    7);
-    comm.abort();
+    expect_figures(memory, 1,
+                   ": 3100 bytes sent or still owed up to message 2, and 100 in those received "
+                   "before message 2");
+    abort_and_drain(comm);
   });
 }
 

@@ -278,6 +278,40 @@ TEST_ON_BOTH(Verdict, SendThatNobodyReceivesIsNamedAtTheEnd) {
   });
 }
 
+// Only the sender has a graph, so a count of its captures would differ from the receiver's calls.
+// Small messages have a kernel of their own.
+TEST_ON_BOTH(Verdict, ReplayedSendsAreCounted) {
+  run_processes(memory, 2, [](Rank &rank) {
+    for (const char *protocol : {"LL", "Simple"}) {
+      rank.configure("NCCL_PROTO", protocol);
+      for (int receives : {3, 2}) {
+        Comm comm(rank);
+        Post post(comm);
+        if (rank.is_last()) {
+          for (int i = 0; i < receives; i++) post.receive(0, 100, 1);
+          post.run();
+        } else {
+          post.send(1, 100, 1);
+          auto replay = comm.device().capture([&] { post.issue(); });
+          for (int i = 0; i < 3; i++) replay();
+          comm.finish();
+        }
+        rank.barrier();
+        if (rank.is_last()) comm.destroy();
+        rank.barrier();
+        if (rank.is_last()) continue;
+        sleep_seconds(0.1);
+        comm.destroy();
+        if (receives == 3) {
+          EXPECT_EQ(occurrences(rank.take_stderr(), "never received"), 0);
+        } else {
+          expect_reported(rank, {named(1), "never received message 3 from " + named(0), "2 of 3"});
+        }
+      }
+    }
+  });
+}
+
 TEST(HostVerdict, SendThatNobodyReceivesIsNamedThoughBothJustExit) {
   for (double delay : {0.0, 0.2}) {
     int errors = memfd_create("stderr", 0);

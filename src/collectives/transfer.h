@@ -50,7 +50,8 @@ struct manifest {
 };
 
 struct cursor {
-  uint64_t at; /* of the next piece in the parcel */
+  uint64_t at;    /* of the next piece in the parcel */
+  uint64_t bytes; /* of all messages up to `end`; only channel 0 counts them */
   uint32_t parcel;
   uint32_t end;
   uint32_t step;
@@ -122,6 +123,26 @@ SHARED void cursor_advance(struct cursor *cursor, const struct track *track) {
   cursor_seek(cursor, track, cursor->parcel + 1);
 }
 
+/* Of the messages that are not complete. */
+SHARED uint64_t cursor_bytes_ahead(const struct cursor *cursor, const struct track *track) {
+  uint64_t bytes = 0;
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
+  for (uint32_t parcel = cursor->parcel; parcel < cursor->end; parcel++)
+    bytes += track->parcels[parcel].bytes;
+  return bytes;
+}
+
+/* Nothing waits for the store, and at a launch's start it has the whole launch in which to land. */
+SHARED void cursor_show_begun(struct cursor *cursor, const struct track *track,
+                              struct word_pair *shown) {
+  if (cursor_is_done(cursor)) return;
+  cursor->bytes += cursor_bytes_ahead(cursor, track);
+  struct word_pair begun = {cursor->messages + (cursor->end - cursor->parcel), cursor->bytes};
+  word_pair_store(shown, begun);
+}
+
 /* An empty message's buffer may be NULL. */
 SHARED char *cursor_piece(const struct cursor *cursor, const struct parcel *parcel) {
   return cursor->at ? parcel->buffer + cursor->at : parcel->buffer;
@@ -164,7 +185,7 @@ SHARED bool lane_is_done(const struct lane *lane) {
 }
 
 /* An abandoned lane has nothing to do: its communicator has been aborted or revoked. */
-SHARED void lane_begin(struct lane *lane, const struct track *track) {
+SHARED void lane_begin(struct lane *lane, const struct track *track, struct status *status) {
   const struct route *route = track->route;
   lane->is_abandoned |= !lane_is_done(lane);
   lane_wake(lane);
@@ -172,6 +193,9 @@ SHARED void lane_begin(struct lane *lane, const struct track *track) {
   lane->in.end = lane->is_abandoned ? route->receives : route->end;
   cursor_seek(&lane->out, track, route->sends);
   cursor_seek(&lane->in, track, route->receives);
+  if (track->channel != 0 || track_is_local(track)) return;
+  cursor_show_begun(&lane->out, track, &status_pairs(status)[route->rank].sends);
+  cursor_show_begun(&lane->in, track, &status_pairs(status)[route->rank].receives);
 }
 
 /* Says whether there is a piece to send and room for it. LL is signed at once, so that the peer
@@ -259,6 +283,9 @@ SHARED void lane_note_wait(struct lane *lane, const struct track *track, struct 
     bool sends = cursor_is_done(&lane->in);
     struct signature awaited = cursor_signature(sends ? &lane->out : &lane->in, track);
     awaited.what |= (uint32_t)sends << SIGNATURE_ROOT_SHIFT;
+    struct word_pair arrived = {lane->in.messages,
+                                lane->in.bytes - cursor_bytes_ahead(&lane->in, track)};
+    word_pair_store(&pair->arrived, arrived);
     signature_store(&pair->awaited, awaited, awaited.call);
   }
   vigil_show(&lane->vigil, &pair->ages, is_whole && track->channel == 0);

@@ -266,7 +266,7 @@ ncclResult_t connect_late(struct ncclComm *comm, struct handshake *handshake) {
 ncclResult_t connect_watch_pair(struct ncclComm *comm, uint32_t rank, int control) {
   struct connection *connection = &comm->mail->pairs[rank].connection;
   TRY(monitor_watch(comm->monitor, rank, control >= 0 ? control : *control_of(comm, rank),
-                    connection, &comm->mail->pairs[rank].messages));
+                    connection));
   if (connection->transport->progress) proxy_add(comm->proxy, connection);
   return ncclSuccess;
 }

@@ -107,25 +107,7 @@ static bool address(struct mail *mail) {
   return needs_proxy;
 }
 
-static uint64_t count_bytes(const struct manifest *manifest, uint32_t first, uint32_t end) {
-  uint64_t bytes = 0;
-  for (uint32_t parcel = first; parcel < end; parcel++) bytes += manifest->parcels[parcel].bytes;
-  return bytes;
-}
-
-static void count_messages(const struct mail *mail) {
-  const struct manifest *manifest = &mail->sorter.manifest;
-  for (uint32_t i = 0; i < manifest->route_count; i++) {
-    const struct route *route = &manifest->routes[i];
-    messages_add(&mail->pairs[route->rank].messages,
-                 (struct messages){route->receives - route->sends, route->end - route->receives,
-                                   count_bytes(manifest, route->sends, route->receives),
-                                   count_bytes(manifest, route->receives, route->end)});
-  }
-}
-
 void mail_begin(struct ncclComm *comm) {
-  count_messages(comm->mail);
   struct proxy *proxy = address(comm->mail) ? comm->proxy : NULL;
   host_courier_begin(comm->mail->host, &comm->mail->sorter.manifest, proxy,
                      host_call_number(comm->host));
@@ -135,9 +117,7 @@ ncclResult_t mail_launch(struct ncclComm *comm, cudaStream_t stream) {
   if (!ON_GPU(comm->gpu)) return ncclSuccess;
   struct proxy *proxy = address(comm->mail) ? comm->proxy : NULL;
   if (comm->mail->sorter.manifest.lanes == 0) return ncclSuccess;
-  TRY(device_courier_launch(comm->mail->device, &comm->mail->sorter.manifest, proxy, stream));
-  count_messages(comm->mail);
-  return ncclSuccess;
+  return device_courier_launch(comm->mail->device, &comm->mail->sorter.manifest, proxy, stream);
 }
 
 size_t mail_gpu_bytes(const struct ncclComm *comm) {

@@ -11,7 +11,6 @@ struct pair {
   struct connection connection;
   int control;         /* -1 where the pair uses the one in comm->controls */
   uint32_t first_kept; /* see struct route */
-  struct messages messages;
 };
 
 struct mail {

@@ -157,14 +157,8 @@ static bool is_orderly(uint32_t departure) {
   return departure >= DEPARTURE_EXITED && departure <= DEPARTURE_FINALIZED;
 }
 
-struct farewell faults_farewell(const struct monitor *monitor, const struct neighbour *neighbour,
-                                enum departure departure) {
-  const struct messages *messages = neighbour->messages;
-  struct farewell farewell = {.departure = departure};
-  if (!messages || journal_has_captures(monitor->setup.journal)) return farewell;
-  farewell.has_counted = true;
-  farewell.messages = messages_load(messages);
-  return farewell;
+struct farewell faults_farewell(const struct neighbour *neighbour, enum departure departure) {
+  return (struct farewell){departure, neighbour->pair != NULL, waits_messages(neighbour)};
 }
 
 static bool report_surplus(const struct monitor *monitor, uint32_t sender, uint32_t sent,
@@ -185,7 +179,7 @@ void faults_settle_messages(struct monitor *monitor, enum departure departure) {
     const struct farewell *theirs = &each->farewell;
     bool is_final = each->line.has_closed || departure;
     if (!is_final || each->has_settled || !is_orderly(theirs->departure)) continue;
-    struct farewell ours = faults_farewell(monitor, each, departure);
+    struct farewell ours = faults_farewell(each, departure);
     if (!ours.has_counted || !theirs->has_counted) continue;
     each->has_settled =
         report_surplus(monitor, rank, ours.messages.sent, each->rank, theirs->messages.received) ||

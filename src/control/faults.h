@@ -12,5 +12,4 @@ void faults_look(struct monitor *monitor, struct wait wait);
 void faults_settle_messages(struct monitor *monitor, enum departure departure);
 
 /* What this rank's departure tells `neighbour`. */
-struct farewell faults_farewell(const struct monitor *monitor, const struct neighbour *neighbour,
-                                enum departure departure);
+struct farewell faults_farewell(const struct neighbour *neighbour, enum departure departure);

@@ -54,10 +54,6 @@ uint64_t journal_mark(struct journal *journal) {
   return direct << 32 | word_load(&journal->captured.last);
 }
 
-bool journal_has_captures(struct journal *journal) {
-  return word_load(&journal->captured.last) != 0;
-}
-
 static const struct run *find_run(struct journal *journal, ticket_number launch) {
   if (launch & TICKET_CAPTURED) return journal->has_other_captures ? NULL : &journal->captured;
   const struct run *run = NULL;
@@ -82,7 +78,7 @@ static const struct run *find_next_run(struct journal *journal, ticket_number st
  * been replayed, or in what order with direct launches, so there must be no choice. */
 static bool is_on_line(struct journal *journal, ticket_number started, uint64_t line,
                        ticket_number blocker) {
-  if (!journal_has_captures(journal)) {
+  if (word_load(&journal->captured.last) == 0) {
     const struct run *next = find_next_run(journal, started);
     return next && next->line == line;
   }

@@ -34,9 +34,6 @@ ticket_number journal_add_captured(struct journal *journal, uint64_t line);
 /* Changes with each launch that is added. */
 uint64_t journal_mark(struct journal *journal);
 
-/* Whether replays may have made calls that the program's own thread never counted. */
-bool journal_has_captures(struct journal *journal);
-
 /* Whether no further launch of `journal` can start before `blocker`, a launch of `other`, ends.
  * `started` is its record's latest direct launch. False where that cannot be proved. */
 bool journal_is_behind(struct journal *journal, ticket_number started, struct journal *other,

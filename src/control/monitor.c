@@ -178,9 +178,8 @@ static void say_farewell(const struct monitor *monitor, struct neighbour *neighb
                          enum departure departure) {
   if (monitor->refusal && monitor->calls_at_refusal == count_calls(monitor))
     tell_refusal(monitor, neighbour);
-  note_tell(&neighbour->line,
-            &(struct note){.kind = NOTE_DEPARTURE,
-                           .farewell = faults_farewell(monitor, neighbour, departure)});
+  note_tell(&neighbour->line, &(struct note){.kind = NOTE_DEPARTURE,
+                                             .farewell = faults_farewell(neighbour, departure)});
 }
 
 /* After this rank has spoken, so that of two who leave at once, one hears the other. */
@@ -225,7 +224,8 @@ ncclResult_t monitor_start(struct monitor **monitor, const struct monitor_setup 
     made->peers[peer]->links[FOR_COLLECTIVES] =
         (struct link_watch){.connection = &setup->connections[peer],
                             .gone = &setup->status->gone[peer],
-                            .ages = &setup->status->ages[peer]};
+                            .ages = &setup->status->ages[peer],
+                            .lack = &setup->status->lacks[peer]};
   }
   stall_serve_probes(setup->porter);
   clerk_serve(setup->porter);
@@ -239,12 +239,12 @@ ncclResult_t monitor_start(struct monitor **monitor, const struct monitor_setup 
 }
 
 ncclResult_t monitor_watch(struct monitor *monitor, uint32_t rank, int control,
-                           struct connection *connection, const struct messages *messages) {
+                           struct connection *connection) {
   struct pair_status *pair = &status_pairs(monitor->setup.status)[rank];
   pthread_mutex_lock(&lock);
   struct neighbour *neighbour = find_or_add(monitor, rank, control);
   if (neighbour) {
-    neighbour->messages = messages;
+    neighbour->pair = pair;
     neighbour->links[FOR_TRANSFERS] =
         (struct link_watch){.connection = connection, .gone = &pair->gone, .ages = &pair->ages};
   }

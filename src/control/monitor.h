@@ -22,31 +22,6 @@ enum departure {
   DEPARTURE_COUNT,
 };
 
-/* How many messages this rank's program has exchanged with another, apart from replays. */
-struct messages {
-  uint32_t sent;
-  uint32_t received;
-  uint64_t bytes_sent;
-  uint64_t bytes_received;
-};
-
-/* For the thread that makes calls. */
-static inline void messages_add(struct messages *messages, struct messages more) {
-  word_store(&messages->sent, messages->sent + more.sent);
-  word_store(&messages->received, messages->received + more.received);
-  __atomic_store_n(&messages->bytes_sent, messages->bytes_sent + more.bytes_sent, __ATOMIC_RELAXED);
-  __atomic_store_n(&messages->bytes_received, messages->bytes_received + more.bytes_received,
-                   __ATOMIC_RELAXED);
-}
-
-/* For any other. */
-static inline struct messages messages_load(const struct messages *messages) {
-  struct messages copy = {word_load(&messages->sent), word_load(&messages->received),
-                          __atomic_load_n(&messages->bytes_sent, __ATOMIC_RELAXED),
-                          __atomic_load_n(&messages->bytes_received, __ATOMIC_RELAXED)};
-  return copy;
-}
-
 /* What the pointers lead to must last until monitor_stop. */
 struct monitor_setup {
   const struct settings *settings;
@@ -74,7 +49,7 @@ ncclResult_t monitor_start(struct monitor **monitor, const struct monitor_setup 
 /* Adds the links for transfers with `rank`. `control` may be one that the monitor has already. Any
  * thread may call it. */
 ncclResult_t monitor_watch(struct monitor *monitor, uint32_t rank, int control,
-                           struct connection *connection, const struct messages *messages);
+                           struct connection *connection);
 
 /* The communicator's first failure, which has been published already. Any thread may ask. */
 ncclResult_t monitor_result(const struct monitor *monitor);

@@ -49,10 +49,24 @@ struct finding {
   char name[FINDING_NAME_BYTES]; /* the finder's for the communicator */
 };
 
+/* Those with one other rank that an executor has begun. */
+struct messages {
+  uint32_t sent;
+  uint32_t received;
+  uint64_t bytes_sent;
+  uint64_t bytes_received;
+};
+
 struct farewell {
   uint32_t departure;
   uint32_t has_counted; /* the messages are all that there were */
   struct messages messages;
+};
+
+/* How far the first channel has got with what a rank awaits from another. */
+struct arrival {
+  uint64_t lacked_slot; /* in a collective: 1 + the status's, or zero if it lacks none */
+  uint64_t bytes;       /* in a transfer: of all messages before the awaited one */
 };
 
 /* The note's text is the story so far, a line for each wait. */
@@ -78,6 +92,7 @@ struct walk {
   uint32_t link_kind;
   struct signature call;
   struct traffic traffic;
+  struct arrival arrival;
 };
 
 /* The note's text is the warning. */

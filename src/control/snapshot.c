@@ -81,7 +81,7 @@ static void add_traffic(struct text *text, const struct monitor *monitor,
     add_counts(text, "wire_bytes", traffic.sent, traffic.received);
   }
   if (kind == FOR_TRANSFERS) {
-    struct messages messages = messages_load(neighbour->messages);
+    struct messages messages = waits_messages(neighbour);
     add_counts(text, "messages", messages.sent, messages.received);
     add_counts(text, "message_bytes", messages.bytes_sent, messages.bytes_received);
   } else if (freight) {
@@ -118,8 +118,8 @@ static void add_links(struct text *text, const struct monitor *monitor,
   int room = MOST_LINKS;
   for (int awaited = 1; awaited >= 0; awaited--) {
     EACH_NEIGHBOUR(each, monitor) {
-      if (!each->messages || (waits_age(monitor, each, FOR_TRANSFERS) > 0) != awaited) continue;
-      struct messages messages = messages_load(each->messages);
+      if (!each->pair || (waits_age(monitor, each, FOR_TRANSFERS) > 0) != awaited) continue;
+      struct messages messages = waits_messages(each);
       if ((awaited || messages.sent || messages.received) && room-- > 0)
         add_link(text, monitor, each, FOR_TRANSFERS, NULL);
     }

@@ -62,26 +62,18 @@ bool stall_is_suspected(const struct link_watch *link) {
          (link->audit.is_answered || !audit_can_read(link->connection));
 }
 
-/* A GPU rank counts a message when it is enqueued, and a graph's when it is captured. */
-static bool has_started(const struct monitor_setup *setup, const struct neighbour *receiver,
-                        uint32_t message) {
-  return (int32_t)(word_load(&receiver->messages->sent) - message) >= 0 &&
-         !journal_has_captures(setup->journal) && !history_enqueued(setup).ticket;
-}
-
-bool stall_misses_message(const struct monitor *monitor, const struct neighbour *receiver,
-                          const struct walk *walk) {
+bool stall_misses_message(const struct neighbour *receiver, const struct walk *walk) {
   const struct link_watch *link = &receiver->links[FOR_TRANSFERS];
   bool awaits_message = walk->call.call != 0 && !signature_call(walk->call).root;
   if (walk->link_kind != FOR_TRANSFERS || !awaits_message || !link->connection) return false;
-  if (!has_started(&monitor->setup, receiver, walk->call.call)) return false;
+  if ((int32_t)(waits_messages(receiver).sent - walk->call.call) < 0) return false;
   return audit_can_read(link->connection) ? audit_is_outbox_empty(link->connection)
                                           : !waits_can_count(link);
 }
 
 static void add_end(struct text *text, const struct monitor_setup *setup, uint32_t rank) {
   words_add_rank(text, setup, rank);
-  if (setup->profiles[rank].device >= 0) text_add(text, " on GPU %d", setup->profiles[rank].device);
+  words_add_device(text, setup, rank);
 }
 
 static void add_link(struct text *text, const struct monitor *monitor,
@@ -175,7 +167,9 @@ void stall_add_lack_of_counts(struct text *text, const struct link_watch *link) 
              "were overwritten.");
     advice = MEMORY_ADVICE;
   } else if (!waits_can_count(link)) {
-    text_add(text, "\n  The link is in GPU memory, where its bytes cannot be counted or probed.");
+    text_add(
+        text,
+        "\n  The link is in GPU memory, and is not probed: what was lost is never sent again.");
   }
   text_add(text, "\n  %s", advice);
 }

@@ -15,8 +15,7 @@ bool stall_is_suspected(const struct link_watch *link);
 
 /* Whether a walk from `receiver` awaits a message that this rank has begun to send, and of which no
  * count shows anything on its way. */
-bool stall_misses_message(const struct monitor *monitor, const struct neighbour *receiver,
-                          const struct walk *walk);
+bool stall_misses_message(const struct neighbour *receiver, const struct walk *walk);
 
 /* "the link between rank 0 (host a, pid 1, GPU 0) and rank 1 (...) via SHM/direct has stalled" */
 void stall_add_link(struct text *text, const struct monitor *monitor,
@@ -26,7 +25,7 @@ void stall_add_link(struct text *text, const struct monitor *monitor,
 void stall_add_counts(struct text *text, const struct monitor *monitor,
                       const struct neighbour *neighbour, enum link_kind kind);
 
-/* In their place, for a link that has lost writes although no counts stand apart. */
+/* What to check, for a link that has lost writes although no counts stand apart. */
 void stall_add_lack_of_counts(struct text *text, const struct link_watch *link);
 
 /* Probes the links in shared memory that are due. The answers come later. */

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "control/claim.h"
 #include "control/history.h"
+#include "control/shortfall.h"
 #include "control/stall.h"
 #include "control/verdict.h"
 #include "control/words.h"
@@ -124,10 +125,11 @@ static void add_last_known_call(struct text *text, const struct status *status) 
 /* The thread that sends may also be held in a debugger, so this proves nothing. */
 static void add_missing_message(struct text *text, const struct monitor *monitor,
                                 const struct neighbour *sender, const struct walk *walk) {
-  if (!stall_misses_message(monitor, sender, walk)) return;
+  if (!stall_misses_message(sender, walk)) return;
   text_add(text, "\n  But it has sent message %u, of %" PRIu64 " bytes, so it seems that ",
            walk->call.call, signature_call(walk->call).count);
   stall_add_link(text, monitor, sender, FOR_TRANSFERS);
+  shortfall_add_sent(text, monitor, sender, walk);
   stall_add_lack_of_counts(text, &sender->links[FOR_TRANSFERS]);
 }
 
@@ -221,6 +223,8 @@ void story_end_in_lost_writes(const struct note *walk, struct monitor *monitor,
   }
   add_waits(&text, walk);
   text_add(&text, "\n  The calls match, and what was written has not arrived in 30 s.");
+  if (is_sure) shortfall_add_sent(&text, monitor, neighbour, &walk->walk);
+  shortfall_add_awaited(&text, monitor, neighbour, &walk->walk);
   stall_add_lack_of_counts(&text, link);
   history_add(&text, &monitor->setup);
   verdict_propose(monitor, &note);

@@ -66,6 +66,7 @@ static void observe_link(struct monitor *monitor, struct link_watch *link, int64
     sight(monitor, &link->sightings[rank], &link->ages->of[rank], previous_look);
     is_awaited |= is_current(monitor, &link->sightings[rank]);
   }
+  if (link->lack) sight(monitor, &link->lack_sighting, &link->lack->time, previous_look);
   if (!waits_can_count(link)) return;
   struct traffic traffic;
   bool is_counted = is_awaited && waits_count(monitor, link, &traffic);
@@ -97,16 +98,24 @@ static void observe_record(struct monitor *monitor) {
   }
 }
 
+struct messages waits_messages(const struct neighbour *neighbour) {
+  if (!neighbour->pair) return (struct messages){0};
+  struct word_pair sends = word_pair_load(&neighbour->pair->sends);
+  struct word_pair receives = word_pair_load(&neighbour->pair->receives);
+  return (struct messages){(uint32_t)sends.first, (uint32_t)receives.first, sends.second,
+                           receives.second};
+}
+
 uint32_t waits_count_messages(const struct monitor *monitor) {
   uint32_t count = 0;
   EACH_NEIGHBOUR(each, monitor) {
-    if (each->messages)
-      count += word_load(&each->messages->sent) + word_load(&each->messages->received);
+    struct messages messages = waits_messages(each);
+    count += messages.sent + messages.received;
   }
   return count;
 }
 
-/* A host rank's record is the same after a group of transfers that is like the one before. */
+/* On a host rank or in a replay, a group of transfers may leave the record as it was. */
 static void observe_messages(struct monitor *monitor) {
   uint32_t count = waits_count_messages(monitor);
   if (count != monitor->message_count) monitor->active_at = monitor->observed_at;
@@ -128,7 +137,7 @@ void waits_observe(struct monitor *monitor) {
     }
   }
   observe_record(monitor);
-  if (!monitor->setup.on_gpu) observe_messages(monitor);
+  observe_messages(monitor);
 }
 
 /* Any channel of a transfer that is held back needs a Recv, so that wait proves as much as the
@@ -197,6 +206,15 @@ struct signature waits_call(const struct monitor *monitor, const struct neighbou
   struct signature message;
   signature_load(words, 0, &message);
   return message;
+}
+
+struct arrival waits_arrival(const struct monitor *monitor, const struct neighbour *neighbour,
+                             enum link_kind kind) {
+  if (kind == FOR_TRANSFERS)
+    return (struct arrival){.bytes = word_pair_load(&neighbour->pair->arrived).second};
+  const struct link_watch *link = &neighbour->links[kind];
+  bool lacks = monitor->observed_at - link->lack_sighting.after < LONGEST_GAP;
+  return (struct arrival){.lacked_slot = lacks ? word_load(&link->lack->slot) + 1 : 0};
 }
 
 void waits_add_call(struct text *text, const struct monitor *monitor,

@@ -37,7 +37,8 @@ bool waits_can_count(const struct link_watch *link);
  * them. */
 bool waits_count(const struct monitor *monitor, struct link_watch *link, struct traffic *traffic);
 
-/* All that the program has sent and received so far, whatever the latest look found. */
+/* All that the executor has begun so far, whatever the latest look found. */
+struct messages waits_messages(const struct neighbour *neighbour);
 uint32_t waits_count_messages(const struct monitor *monitor);
 
 /* Whether each end has all that the other has to send. */
@@ -47,6 +48,10 @@ bool waits_is_quiet(struct traffic one, struct traffic other);
 struct signature waits_call(const struct monitor *monitor, const struct neighbour *neighbour,
                             enum link_kind kind);
 
-/* The same in words: "call 18, AllReduce count=8192 float32 sum". */
+/* How far it has got. */
+struct arrival waits_arrival(const struct monitor *monitor, const struct neighbour *neighbour,
+                             enum link_kind kind);
+
+/* The call in words: "call 18, AllReduce count=8192 float32 sum". */
 void waits_add_call(struct text *text, const struct monitor *monitor,
                     const struct neighbour *neighbour, enum link_kind kind);

@@ -47,6 +47,7 @@ static void step(struct monitor *monitor, struct wait wait, struct note *note) {
   walk->link_kind = wait.kind;
   walk->call = waits_call(monitor, wait.neighbour, wait.kind);
   walk->traffic = link->traffic;
+  walk->arrival = waits_arrival(monitor, wait.neighbour, wait.kind);
   if ((walk->hops & (walk->hops - 1)) == 0) walk->checkpoint = own_id(monitor);
   story_add_wait(note, monitor, wait);
   if (!jobs_add(&walk->jobs, monitor->setup.job_id)) {
@@ -182,11 +183,10 @@ static bool is_long_overdue(struct link_watch *link, uint32_t call) {
 
 /* An executor that keeps polling has sent all that it has room for. Only shared memory shows that
  * the message is not lying there, behind a Send that must first leave the same buffer. */
-static bool has_lost_message(const struct monitor *monitor, const struct neighbour *sender,
-                             const struct walk *walk, struct wait wait) {
+static bool has_lost_message(const struct neighbour *sender, const struct walk *walk,
+                             struct wait wait) {
   return wait.neighbour && waits_is_steady(wait, proof_duration(walk)) &&
-         stall_misses_message(monitor, sender, walk) &&
-         waits_can_count(&sender->links[FOR_TRANSFERS]);
+         stall_misses_message(sender, walk) && waits_can_count(&sender->links[FOR_TRANSFERS]);
 }
 
 void walk_hear(struct monitor *monitor, struct neighbour *sender, struct note *walk) {
@@ -199,7 +199,7 @@ void walk_hear(struct monitor *monitor, struct neighbour *sender, struct note *w
   bool is_collective = way->link_kind == FOR_COLLECTIVES;
   bool has_finished = is_collective && history_has_finished(status, way->call.call);
   bool is_in_call = is_collective && history_latest_collective(status).call.call == way->call.call;
-  if (way->is_proven && (has_finished || has_lost_message(monitor, sender, way, wait))) {
+  if (way->is_proven && (has_finished || has_lost_message(sender, way, wait))) {
     if (is_long_overdue(&sender->links[way->link_kind], way->call.call))
       story_end_in_lost_writes(walk, monitor, sender, true);
     if (!way->is_fatal) return;

@@ -39,6 +39,8 @@ struct link_watch {
   uint32_t *gone;                /* these two are in the status */
   const struct wait_ages *ages;
   struct sighting sightings[WAIT_RANKS];
+  const struct lacked_slot *lack; /* NULL for transfers */
+  struct sighting lack_sighting;
   int64_t gone_at;
   uint32_t overdue_call; /* a call or message that the neighbour awaits, though we have sent it */
   int64_t overdue_since;
@@ -60,7 +62,7 @@ struct neighbour {
   uint32_t rank;
   struct line line;
   struct link_watch links[LINK_KINDS];
-  const struct messages *messages; /* may be NULL */
+  const struct pair_status *pair; /* NULL without links for transfers */
 
   struct signature waiting_in; /* all zero until it says */
   struct signature differing;  /* ours, when it last did not match that */

@@ -13,6 +13,10 @@ void words_add_rank(struct text *text, const struct monitor_setup *setup, uint32
   words_add_process(text, &setup->profiles[rank]);
 }
 
+void words_add_device(struct text *text, const struct monitor_setup *setup, uint32_t rank) {
+  if (setup->profiles[rank].device >= 0) text_add(text, " on GPU %d", setup->profiles[rank].device);
+}
+
 void words_add_communicator(struct text *text, const char *name) {
   if (name[0]) text_add(text, " on communicator \"%s\"", name);
 }

@@ -10,6 +10,9 @@ void words_add_process(struct text *text, const struct profile *profile);
 /* "rank 3 (host node7, pid 4411)" */
 void words_add_rank(struct text *text, const struct monitor_setup *setup, uint32_t rank);
 
+/* " on GPU 3", or nothing for a host rank. */
+void words_add_device(struct text *text, const struct monitor_setup *setup, uint32_t rank);
+
 /* " on communicator "dp"", or nothing for an empty name. */
 void words_add_communicator(struct text *text, const char *name);
 

@@ -53,7 +53,7 @@ class Shift {
     uint32_t index = first_lane + threadIdx.x * gridDim.x;
     dispatch.tracks[threadIdx.x] = courier_track(arguments, table, index);
     *own_lane() = kept();
-    if (begins) lane_begin(own_lane(), own_track());
+    if (begins) lane_begin(own_lane(), own_track(), arguments.status);
   }
 
   __device__ __forceinline__ ~Shift() {

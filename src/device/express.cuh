@@ -19,7 +19,7 @@ class Express {
     lane_ = *kept;
     if (!track_is_local(&track_)) lane_.credit = word_load(link_credit(track_.link.inbox));
     prefetch();
-    lane_begin(&lane_, &track_);
+    lane_begin(&lane_, &track_, arguments_.status);
 #pragma unroll 1
     for (uint32_t polls = 1; !lane_is_done(&lane_); polls++) {
       send();

@@ -6,12 +6,17 @@
 #include "device/poster.cuh"
 
 // For a slot that is not yet as it should be: names its sender, unless that has signed it
-// otherwise.
-static __device__ __noinline__ uint32_t steward_examine(status *status, slot slot, signature ours) {
+// otherwise. `first_step` is the call's on that link.
+static __device__ __noinline__ uint32_t steward_examine(status *status, slot slot, signature ours,
+                                                        uint32_t first_step) {
+  uint32_t peer = threadIdx.x % WARP;
   signature theirs;
-  if (!slot_signed(slot, PROTOCOL_LL, &theirs)) return threadIdx.x;
-  if (!signature_equal(ours, theirs))
-    status_note_mismatch(status, blockIdx.x, threadIdx.x, ours, theirs);
+  if (!slot_signed(slot, PROTOCOL_LL, &theirs)) {
+    status_note_lack(status, blockIdx.x, peer, slot.flag - link_flag(first_step),
+                     signature_bytes(ours));
+    return peer;
+  }
+  if (!signature_equal(ours, theirs)) status_note_mismatch(status, blockIdx.x, peer, ours, theirs);
   return NOBODY;
 }
 
@@ -130,7 +135,8 @@ class Steward {
              (slot_signed(slot, PROTOCOL, &theirs) && signature_equal(ours, theirs));
     };
     return wait_for(arguments_.status, is_ours, [&](bool is_ready) {
-      return is_ready ? NOBODY : steward_examine(arguments_.status, slot, ours);
+      return is_ready ? NOBODY
+                      : steward_examine(arguments_.status, slot, ours, links_.state.received);
     });
   }
 

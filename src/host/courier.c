@@ -61,7 +61,7 @@ void host_courier_begin(struct host_courier *courier, const struct manifest *man
     struct duty *duty = &courier->duties[index];
     *duty = (struct duty){&courier->kept[route->first_kept + channel],
                           track_of(route, manifest->parcels, courier->shapes, channel)};
-    lane_begin(duty->lane, &duty->track);
+    lane_begin(duty->lane, &duty->track, courier->status);
   }
 }
 

@@ -199,6 +199,7 @@ void host_note_waiting(struct host *host) {
     struct pass pass = pass_of(host, channel);
     struct round round = round_at(&pass, channel->next_round);
     EACH_PEER(peer, waits_find(&pass, &round)) {
+      waits_show_lack(&pass, &round, peer);
       status_note_wait(host->status, number, peer, &channel->vigil);
     }
   }

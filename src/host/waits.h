@@ -46,6 +46,18 @@ SHARED peer_set waits_find(const struct pass *pass, const struct round *round) {
          awaited_for(pass, round, TAKE);
 }
 
+/* For a round that has long been held up. REDUCE's slot comes before TAKE's. */
+static inline void waits_show_lack(const struct pass *pass, const struct round *round,
+                                   uint32_t peer) {
+  for (enum verb verb = REDUCE; verb <= TAKE; verb++) {
+    const struct move *move = &round->moves[verb];
+    if (!bit_test(move->from, peer) || has_arrived(pass, move, verb, peer)) continue;
+    status_note_lack(pass->host->status, pass->number, peer, move_from_slot(move, peer),
+                     move_piece(&pass->job, move, peer).bytes);
+    return;
+  }
+}
+
 SHARED void give_credit(const struct pass *pass, peer_set peers) {
   EACH_PEER(peer, peers) {
     struct link *link = &pass->channel->links[peer];

@@ -41,8 +41,18 @@ struct pair_status {
   /* The message that the first channel waits for, or else waits to send. Its number is the flag,
    * and its root is 1 for a send. */
   struct flagged_signature awaited;
+  /* Each of these counts messages, then their bytes, with a graph's replays. */
+  struct word_pair sends; /* that the executor has begun */
+  struct word_pair receives;
+  struct word_pair arrived; /* on the first channel, as of its latest long wait */
   struct wait_ages ages;
   uint32_t gone; /* as in the status */
+};
+
+/* The slot that the first channel has long waited for, from one peer in a collective. */
+struct lacked_slot {
+  uint32_t slot; /* of the call's on that link, from 0 */
+  uint32_t time; /* keeps changing for as long as that is so */
 };
 
 /* Followed by status_pairs. */
@@ -54,6 +64,7 @@ struct status {
   /* Written by the executor. */
   __attribute__((aligned(LINK_ALIGNMENT))) struct record record;
   struct wait_ages ages[MAX_PEERS];
+  struct lacked_slot lacks[MAX_PEERS];
   struct wait_ages flushing; /* a host call, or an ending, waits only for what was sent to leave */
   uint32_t finished;         /* the number of the last call that the first channel has finished */
   uint32_t lost;             /* 1 + a peer that has gone without delivering what a call needs */
@@ -96,6 +107,14 @@ SHARED void status_note_mismatch(struct status *status, uint32_t channel, uint32
   signature_store(&status->mismatches[channel][peer].ours, ours, 1);
   signature_store(&status->mismatches[channel][peer].theirs, theirs, 1);
   word_store(&status->has_mismatch, 1);
+}
+
+/* An empty slot may belong to a meeting of in_place.h, which is no part of the call's schedule. */
+SHARED void status_note_lack(struct status *status, uint32_t channel, uint32_t peer, uint32_t slot,
+                             uint32_t bytes) {
+  if (channel != 0 || bytes == 0) return;
+  word_store(&status->lacks[peer].slot, slot);
+  word_store(&status->lacks[peer].time, vigil_now());
 }
 
 /* For one who keeps waiting for `peer`. A peer may deliver just before it goes, so it is lost only

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "os/descriptor.h"
 #include "os/gpu_memory.h"
 #include "os/memory.h"
 #include "transport/p2p.h"
@@ -70,6 +71,21 @@ static ncclResult_t faulty_connect(struct connection *connection, struct handsha
   return ncclSuccess;
 }
 
+/* Kernels keep the addresses of their links, so writes can only begin to be lost in mid-run if
+ * other memory takes the place of the peer's. */
+static ncclResult_t faulty_resume(struct connection *connection, struct handshake *handshake) {
+  const struct transport *real = faulty_of(connection)->real;
+  TRY(real->resume(connection, handshake));
+  if (!LOCKSTEP_CUDA || !writes_are("lost")) return ncclSuccess;
+  size_t bytes = real->gpu_bytes(connection);
+  struct gpu_memory outbox = {.address = connection->ends.outbox, .bytes = bytes, .mapped = bytes};
+  int fd = -1;
+  gpu_memory_vacate(&outbox);
+  ncclResult_t result = gpu_memory_refill(&outbox, connection->gpu, &fd);
+  descriptor_close(&fd);
+  return result;
+}
+
 static void faulty_close(struct connection *connection) {
   memory_free(void_of(connection));
   faulty_of(connection)->real->close(connection);
@@ -88,6 +104,7 @@ static struct faulty wrap(const struct transport *real) {
   faulty.transport.state_bytes += sizeof(struct memory);
   faulty.transport.connect = faulty_connect;
   faulty.transport.close = faulty_close;
+  if (real->resume) faulty.transport.resume = faulty_resume;
   return faulty;
 }
 
