@@ -10,12 +10,8 @@
 #include "base/error.h"
 #include "os/descriptor.h"
 #include "os/dial.h"
-#include "os/writer.h"
 #include "transport/relay.h"
 #include "transport/transport.h"
-
-/* A write of this much takes longer than it does to wake a thread. */
-enum { WRITER_BYTES = 192 << 10 };
 
 /* Frames on their way out: at most one from each channel, written with one call where they fit. */
 struct batch {
@@ -37,9 +33,6 @@ struct tcp {
   int fd;
   atomic_bool has_ended;
   bool cannot_write;
-  bool is_full; /* the last write found no room */
-  bool serves_gpu;
-  struct writer writer;
   struct traffic traffic;
   struct relay relay;
   char *unflagged; /* LL data: a slot's worth for each channel going out, and one coming in */
@@ -64,7 +57,6 @@ static ncclResult_t tcp_connect(struct connection *connection, struct handshake 
   struct tcp *tcp = connection->state;
   const struct plan *plan = connection->plan;
   tcp->fd = -1;
-  tcp->serves_gpu = connection->gpu != NULL;
   tcp->unflagged = calloc(plan->channels + 1, plan->shape.capacity[PROTOCOL_LL]);
   if (!tcp->unflagged) return error_system("cannot allocate memory");
   TRY(relay_open(&tcp->relay, connection));
@@ -73,8 +65,6 @@ static ncclResult_t tcp_connect(struct connection *connection, struct handshake 
 
 static void tcp_hang_up(struct connection *connection) {
   struct tcp *tcp = connection->state;
-  writer_stop(&tcp->writer);
-  tcp->cannot_write = true;
   descriptor_close(&tcp->fd);
 }
 
@@ -118,35 +108,17 @@ static void account_for(struct tcp *tcp, size_t bytes) {
   }
 }
 
-/* A host rank's caller does the turning, and has no core to spare. */
-static bool is_worth_a_writer(const struct tcp *tcp) {
-  if (!tcp->serves_gpu || tcp->is_full) return false;
-  size_t bytes = 0;
-  for (size_t i = tcp->batch.written; i < tcp->batch.count; i++)
-    bytes += tcp->batch.parts[i].iov_len;
-  return bytes >= WRITER_BYTES;
-}
-
-static bool note_written(struct tcp *tcp, ssize_t sent) {
-  tcp->is_full = sent < 0;
+static bool send_frames(struct tcp *tcp) {
+  struct batch *batch = &tcp->batch;
+  if (batch->written == batch->count) fill_batch(tcp);
+  if (batch->count == 0 || tcp->cannot_write) return false;
+  struct msghdr message = {.msg_iov = &batch->parts[batch->written],
+                           .msg_iovlen = batch->count - batch->written};
+  ssize_t sent = sendmsg(tcp->fd, &message, MSG_NOSIGNAL);
   /* A peer that has closed may still have frames waiting here, so only reading finds the end. */
   if (sent < 0) tcp->cannot_write = !would_block(sent);
   if (sent > 0) account_for(tcp, (size_t)sent);
   return sent > 0;
-}
-
-static bool send_frames(struct tcp *tcp) {
-  struct batch *batch = &tcp->batch;
-  ssize_t sent = 0;
-  bool moved =
-      tcp->writer.is_asked && writer_answer(&tcp->writer, &sent) && note_written(tcp, sent);
-  if (tcp->writer.is_asked) return false;
-  if (batch->written == batch->count) fill_batch(tcp);
-  if (batch->count == 0 || tcp->cannot_write) return moved;
-  struct msghdr message = {.msg_iov = &batch->parts[batch->written],
-                           .msg_iovlen = batch->count - batch->written};
-  if (is_worth_a_writer(tcp) && writer_ask(&tcp->writer, tcp->fd, message)) return true;
-  return note_written(tcp, sendmsg(tcp->fd, &message, MSG_NOSIGNAL)) || moved;
 }
 
 /* Reads on toward `wanted` bytes, and says whether they are all there. */
@@ -185,8 +157,6 @@ static bool receive_frames(struct tcp *tcp) {
     if (!data || !read_into(tcp, data, &tcp->data_read, frame_bytes(frame), &moved)) break;
     relay_deliver(&tcp->relay, frame, data);
     tcp->frame_read = tcp->data_read = 0;
-    /* The writer should not rest while many frames come in. */
-    if (tcp->writer.is_running) send_frames(tcp);
   }
   return moved;
 }
