@@ -86,7 +86,8 @@ foreach(file ${samples})
 endforeach()
 
 # Each job has a deadline of its own. This one is for the test process.
-gtest_discover_tests(api_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 1000)
+gtest_discover_tests(api_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  PROPERTIES TIMEOUT 1000 LABELS gtest)
 
 add_dependencies(api_tests verbs_stand_in nccl_host_inbox)
 
@@ -135,5 +136,5 @@ if(unit_sources)
     lockstep_objects lockstep_warnings GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
   add_dependencies(unit_tests verbs_stand_in)
   gtest_discover_tests(unit_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 120 ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
+    PROPERTIES TIMEOUT 120 LABELS gtest ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
 endif()

@@ -197,7 +197,7 @@ TEST(HostAbortInit, BlockedThreadIsReleasedPromptlyAndPeersAreTold) {
     rank.await(1);
     sleep_seconds(0.3);
     double start = seconds_now();
-    EXPECT_OK(ncclCommAbort(handle));
+    EXPECT_OK(ncclCommAbort(__atomic_load_n(&handle, __ATOMIC_ACQUIRE)));
     blocked.join();
     EXPECT_LT(seconds_now() - start, kAbortSeconds);
   });

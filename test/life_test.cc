@@ -168,7 +168,7 @@ TEST(HostAbortInit, ReleasesABlockedThread) {
     std::thread blocked([&] { EXPECT_NE(ncclCommInitRank(&handle, 2, id, 1), ncclSuccess); });
     EXPECT_TRUE(eventually([&] { return __atomic_load_n(&handle, __ATOMIC_ACQUIRE) != nullptr; }));
     sleep_seconds(0.05);
-    EXPECT_OK(ncclCommAbort(handle));
+    EXPECT_OK(ncclCommAbort(__atomic_load_n(&handle, __ATOMIC_ACQUIRE)));
     blocked.join();
     EXPECT_EQ(handle, nullptr);
   });

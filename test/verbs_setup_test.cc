@@ -104,7 +104,7 @@ TEST(HostVerbsSetup, FailedRegistrationGivesTheLimitAndTheNeed) {
       [](Rank &rank) {
         rlimit limit{32768, 32768};
         ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
-        if (rank.is_last()) stand_in_state().fault = STAND_IN_NO_LOCKING;
+        if (rank.is_last()) set_fault(STAND_IN_NO_LOCKING);
       });
 }
 
@@ -184,7 +184,7 @@ TEST(HostVerbsSetup, FrameThatNoPeerSendsFailsTheLink) {
     use_stand_in(rank, 2, "roce0");
     Comm comm(rank);
     check(comm, {4});
-    stand_in_state().fault = STAND_IN_WRONG_CHANNEL;
+    set_fault(STAND_IN_WRONG_CHANNEL);
     rank.barrier();
     expect_failure(rank, comm, {4}, ncclRemoteError,
                    {"via NET/IB/0 has failed", "no correct peer"});
@@ -199,7 +199,7 @@ TEST(HostVerbsSetup, ChecksumsNameALinkThatDamagesData) {
     set_env("LOCKSTEP_CHECK", "data");
     Comm comm(rank);
     check(comm, {1000});
-    stand_in_state().fault = STAND_IN_DAMAGES;
+    set_fault(STAND_IN_DAMAGES);
     rank.barrier();
     Call(comm, {1000}).issue();
     EXPECT_TRUE(eventually([&] { return comm.async_error() != ncclSuccess; }));
@@ -215,7 +215,7 @@ TEST(HostSlowVerbsSetup, NicThatNeverGivesUpDrawsAWarningWithItsRoute) {
     use_stand_in(rank, 2, "roce0");
     Comm comm(rank);
     Call call(comm, {1000});
-    stand_in_state().fault = STAND_IN_SILENT;
+    set_fault(STAND_IN_SILENT);
     rank.barrier();
     std::thread caller([&] { call.issue(); });
     sleep_seconds(33);
@@ -244,7 +244,7 @@ TEST(HostVerbsSetup, GpuDirectIsUsedOnlyWhereItIsAllowedAndWorks) {
     set_env("NCCL_NET_GDR_LEVEL", rank.is_last() ? "SYS" : "LOC");
     expect_state({rank.is_last() ? "GPUDirect on (dma-buf)" : "NCCL_NET_GDR_LEVEL forbids it"});
     set_env("NCCL_NET_GDR_LEVEL", "SYS");
-    stand_in_state().fault = STAND_IN_DROPS_AT_GPU;
+    set_fault(STAND_IN_DROPS_AT_GPU);
     expect_state({"GPUDirect off", "did not reach the GPU"});
     set_env("NCCL_DMABUF_ENABLE", "0");
     expect_state({"GPUDirect off", "neither dma-buf nor nvidia_peermem"});

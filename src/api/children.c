@@ -8,7 +8,7 @@
 
 /* It may have failed or been revoked: the ranks meet without its links. */
 static ncclResult_t check_parent(const struct birth *birth) {
-  if (birth->handle) *birth->handle = NULL;
+  if (birth->handle) init_set_handle(birth->handle, NULL);
   TRY(entry_check_comm(birth->function, birth->parent));
   if (birth->parent->standing != STANDING_FINALIZED) return ncclSuccess;
   return error_set(ncclInvalidUsage, "%s: the communicator was finalized", birth->function);

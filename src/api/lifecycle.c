@@ -27,7 +27,7 @@ static ncclResult_t prepare(struct init *init, int ranks, int rank, const ncclCo
                             int device) {
   ncclConfig_t config;
   TRY(entry_check_pointer(init->function, "comm", init->handle));
-  *init->handle = NULL;
+  init_set_handle(init->handle, NULL);
   TRY(check_ranks(init->function, ranks, rank));
   TRY(config_adopt(&config, callers));
   return init_prepare(init, rank, ranks, &config, device);

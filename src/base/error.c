@@ -96,3 +96,9 @@ ncclResult_t error_publish(ncclResult_t result) {
 const char *error_last(void) {
   return published;
 }
+
+void error_copy_last(char text[ERROR_TEXT_BYTES]) {
+  pthread_mutex_lock(&published_lock);
+  copy_text(text, published);
+  pthread_mutex_unlock(&published_lock);
+}

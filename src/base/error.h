@@ -43,6 +43,9 @@ ncclResult_t error_publish(ncclResult_t result);
 /* What ncclGetLastError returns: the process's latest published description. */
 const char *error_last(void);
 
+/* The same for the library's own use, whole even while another thread publishes. */
+void error_copy_last(char text[ERROR_TEXT_BYTES]);
+
 #define TRY(expression)                               \
   do {                                                \
     ncclResult_t try_result = (expression);           \

@@ -179,7 +179,9 @@ static void tell_others(const struct offspring *offspring, ncclResult_t failure)
 
 /* The failure may be that of another call in the group. */
 static void withdraw(const struct chore *chore, ncclResult_t failure) {
-  tell_others(chore->context, error_set(failure, "%s", error_last()));
+  struct cause cause = {.result = failure};
+  error_copy_last(cause.text);
+  tell_others(chore->context, error_restore(&cause));
 }
 
 static ncclResult_t prepare(struct offspring *offspring, const struct birth *birth) {

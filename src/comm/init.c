@@ -47,8 +47,7 @@ static void hand_out(struct init *init, uint32_t rank, uint32_t ranks, ncclResul
   error_save(&init->trouble, opened != ncclSuccess ? opened : result);
   init->comm->rank = rank;
   init->comm->ranks = ranks;
-  /* Another thread may read the handle, to abort an init that blocks this one. */
-  __atomic_store_n(init->handle, init->comm, __ATOMIC_RELEASE);
+  init_set_handle(init->handle, init->comm);
 }
 
 ncclResult_t init_prepare(struct init *init, int rank, int ranks, const ncclConfig_t *config,
@@ -122,7 +121,7 @@ ncclResult_t init_build(const struct init *init, struct bootstrap *bootstrap, nc
 }
 
 void init_drop(const struct init *init) {
-  *init->handle = NULL;
+  init_set_handle(init->handle, NULL);
   if (life_disown(init->comm)) life_release(init->comm);
 }
 

@@ -39,3 +39,8 @@ void init_drop(const struct init *init);
 static inline const struct cause *init_trouble(const struct init *init) {
   return init->trouble.result != ncclSuccess ? &init->trouble : NULL;
 }
+
+/* Another thread may read the handle, to abort an init that blocks this one. */
+static inline void init_set_handle(ncclComm_t *handle, struct ncclComm *comm) {
+  __atomic_store_n(handle, comm, __ATOMIC_RELEASE);
+}

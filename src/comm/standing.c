@@ -1,7 +1,6 @@
 #include "comm/standing.h"
 
 #include "base/error.h"
-#include "base/text.h"
 #include "comm/life.h"
 
 ncclResult_t standing_result(const struct ncclComm *comm) {
@@ -49,7 +48,7 @@ ncclResult_t standing_check_open(const struct ncclComm *comm) {
 
 void standing_fail(struct ncclComm *comm, ncclResult_t result) {
   if (comm->verdict != ncclSuccess) return;
-  text_copy_lines(comm->verdict_text, sizeof comm->verdict_text, error_last(), ERROR_TEXT_BYTES);
+  error_copy_last(comm->verdict_text);
   comm->verdict = result;
 }
 

@@ -108,7 +108,7 @@ static uint64_t identify_process(const struct profile *profile) {
 /* A call that was refused, or a communicator that has failed, may be why a rank does not come. */
 static void add_earlier_failure(struct text *text) {
   char cause[ERROR_TEXT_BYTES];
-  text_copy_lines(cause, sizeof cause, error_last(), sizeof cause);
+  error_copy_last(cause);
   if (cause[0]) text_add(text, "\n  Its latest error: %.*s", (int)strcspn(cause, "\n"), cause);
 }
 

@@ -1,6 +1,7 @@
 /* What the stand-in's files share. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 
 #include "verbs_stand_in.h"
@@ -8,6 +9,10 @@
 enum { CARRYING_GID = 3 };
 
 extern struct stand_in stand_in;
+
+/* A NIC does one thing at a time. This also shows TSan an order that passes through the far host.
+ */
+extern pthread_mutex_t nic_lock;
 
 #define COUNT(counter, amount) __atomic_add_fetch(&stand_in.counter, amount, __ATOMIC_RELAXED)
 

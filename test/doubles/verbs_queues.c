@@ -17,6 +17,8 @@
 /* Less than the library wishes for. */
 enum { MOST_INLINE = 100, BUSY_BYTES = 1000000, NUMBER_MASK = (1 << 24) - 1 };
 
+pthread_mutex_t nic_lock = PTHREAD_MUTEX_INITIALIZER;
+
 struct completions {
   struct ibv_cq cq;
   pthread_mutex_t lock;
@@ -119,7 +121,10 @@ static struct sockaddr_un name_of(uint32_t number) {
 
 static enum ibv_wc_status serve(struct pair *pair, const struct packet *packet, char *data) {
   const struct ibv_send_wr *request = &packet->work.request;
-  if (pair->qp.state < IBV_QPS_RTR || packet->source != pair->route.dest_qp_num ||
+  pthread_mutex_lock(&nic_lock);
+  bool is_ready = pair->qp.state >= IBV_QPS_RTR;
+  pthread_mutex_unlock(&nic_lock);
+  if (!is_ready || packet->source != pair->route.dest_qp_num ||
       !device_is_addressed(pair->qp.context, &packet->address))
     return IBV_WC_RETRY_EXC_ERR;
   if (packet->mtu != pair->route.path_mtu) return IBV_WC_REM_INV_REQ_ERR;
@@ -276,7 +281,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 }
 
 /* The fields that the manual requires for each step of a reliable queue pair. */
-int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask) {
+static int modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int attr_mask) {
   static const int REQUIRED[] = {
       [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
       [IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
@@ -296,6 +301,13 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask) {
   if (next == IBV_QPS_RTS) stand_in.timing = *attr;
   qp->state = next;
   return 0;
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask) {
+  pthread_mutex_lock(&nic_lock);
+  int failure = modify(qp, attr, attr_mask);
+  pthread_mutex_unlock(&nic_lock);
+  return failure;
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp) {

@@ -96,7 +96,12 @@ int ibv_dereg_mr(struct ibv_mr *mr) {
 }
 
 static bool copy(const struct region *region, void *target, const void *source, size_t length) {
-  if (!region->stream) return memcpy(target, source, length) != NULL;
+  if (!region->stream) {
+    pthread_mutex_lock(&nic_lock);
+    memcpy(target, source, length);
+    pthread_mutex_unlock(&nic_lock);
+    return true;
+  }
   return CUDA(cuCtxSetCurrent, (void *), region->context) &&
          CUDA(cuMemcpyAsync, (void *, const void *, size_t, void *), target, source, length,
               region->stream) &&

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "control/watch.h"
 #include "stage.h"
 
@@ -42,6 +43,9 @@ static void tell(int neighbour) {
   if (note.kind == NOTE_WALK)
     note.walk =
         (struct walk){.is_fatal = stage_pick(2) != 0, .is_proven = 1, .call = latest_call()};
+  /* A walk of the monitor's own, that has come round. */
+  if (note.kind == NOTE_WALK && stage_pick(2))
+    note.walk.origin = digest_add(JOB, &monitor->setup.rank, sizeof monitor->setup.rank);
   stage_send(neighbour, &note, offsetof(struct note, text) + note.text_bytes);
 }
 

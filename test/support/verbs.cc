@@ -39,6 +39,10 @@ stand_in &stand_in_state() {
   return *static_cast<stand_in *>(dlsym(library, "stand_in"));
 }
 
+void set_fault(stand_in_fault fault) {
+  __atomic_store_n(&stand_in_state().fault, fault, __ATOMIC_RELAXED);
+}
+
 std::string own_device(int rank) {
   return "rxe" + std::to_string(rank % 2);
 }
@@ -51,7 +55,7 @@ void use_own_device(Rank &rank, int hosts) {
 void cut_the_cable(Rank &rank) {
   rank.barrier();
   if (!is_in_guest()) {
-    stand_in_state().fault = STAND_IN_CUT;
+    set_fault(STAND_IN_CUT);
   } else if (rank.number() == 0) {
     Outcome outcome = run_program({"/usr/bin/env", "ip", "link", "set", "veth1", "down"});
     EXPECT_EQ(outcome.status, 0) << outcome.output;
