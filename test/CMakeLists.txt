@@ -22,6 +22,14 @@ lockstep_add_library(nccl_faulty)
 target_sources(nccl_faulty PRIVATE ${version_source} doubles/faulty_transports.c)
 set_target_properties(nccl_faulty PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/test)
 
+# The same library, in which one allocation or system call fails.
+lockstep_add_library(nccl_scarce)
+target_sources(nccl_scarce PRIVATE ${version_source} ${transports_source} doubles/scarce_system.c)
+file(STRINGS doubles/scarce_system.c scarce REGEX "^SCARCE\\(")
+list(TRANSFORM scarce REPLACE "^SCARCE\\(([a-z0-9_]+).*" "LINKER:--wrap=\\1")
+target_link_options(nccl_scarce PRIVATE ${scarce} LINKER:--wrap=epoll_ctl)
+set_target_properties(nccl_scarce PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/test)
+
 if(NOT LOCKSTEP_VERBS)
   message(FATAL_ERROR "The tests need libibverbs-dev")
 endif()
@@ -54,7 +62,7 @@ target_link_libraries(api_tests PRIVATE
   nccl header_alone lockstep_warnings GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
 # RPATH, unlike RUNPATH, wins over another libnccl.so.2 in LD_LIBRARY_PATH.
 target_link_options(api_tests PRIVATE LINKER:--disable-new-dtags)
-add_dependencies(api_tests nccl_other_wire nccl_faulty benchmarks lockstep)
+add_dependencies(api_tests nccl_other_wire nccl_faulty nccl_scarce benchmarks lockstep)
 
 # Optimising googletest's macros takes long and gains nothing. Only two files handle bulk data.
 target_compile_options(api_tests PRIVATE -O0)

@@ -142,11 +142,19 @@ static void drop(const struct chore *chore) {
   init_drop(chore->context);
 }
 
+/* After a mistake elsewhere in its group, the program may try the same id again. */
+static void withdraw(const struct chore *chore, ncclResult_t failure) {
+  const struct init *init = chore->context;
+  if (failure == ncclSystemError)
+    bootstrap_withdraw(&init->id, (int)init->comm->rank, (int)init->comm->ranks, failure);
+}
+
 ncclResult_t init_submit(struct init *init) {
   return group_chore(&(struct chore){.function = init->function,
                                      .comm = init->comm,
                                      .run = run,
                                      .drop = drop,
+                                     .withdraw = withdraw,
                                      .context = init,
                                      .context_bytes = sizeof *init,
                                      .may_go_on = true});

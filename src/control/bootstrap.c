@@ -153,6 +153,9 @@ static ncclResult_t meet(struct bootstrap *bootstrap, const struct settings *set
   if (result == ncclSuccess) result = visit_check_cancel(visit);
   if (result != ncclSuccess) return tell_trouble(visit, result);
   result = visit_greet(visit, settings);
+  /* A shortage may pass. A meeting point in this process has heard of it, or does not exist. */
+  bool is_holder = visit->venue || (visit->id.fixed && self->process.rank == 0);
+  if (result == ncclSystemError && !is_holder) return tell_trouble(visit, result);
   if (result != ncclSuccess)
     return visit_check_cancel(visit) == ncclSuccess ? result : tell_trouble(visit, ncclRemoteError);
   result = open_alarm(bootstrap);

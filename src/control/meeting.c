@@ -180,6 +180,10 @@ static void take_request(struct meeting *meeting, struct guest *guest) {
 static void hear(struct meeting *meeting, struct guest *guest) {
   enum roster_news news = roster_read(guest);
   if (news == ROSTER_GONE) lose(meeting, guest, "exited or lost its connection");
+  if (news == ROSTER_NO_MEMORY) {
+    fail_here(meeting, error_system("cannot allocate a request"));
+    if (!guest->seated) roster_dismiss(&meeting->roster, guest);
+  }
   if (news != ROSTER_REQUEST) return;
   if (guest->seated) {
     take_request(meeting, guest);

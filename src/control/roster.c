@@ -32,12 +32,13 @@ static bool read_header(struct guest *guest) {
   free(guest->request);
   guest->request = malloc(guest->header.bytes + 1);
   guest->request_received = 0;
-  return guest->request != NULL;
+  return true;
 }
 
 enum roster_news roster_read(struct guest *guest) {
   if (guest->header_received < sizeof guest->header && !read_header(guest)) return ROSTER_GONE;
   if (guest->header_received < sizeof guest->header) return ROSTER_NOTHING;
+  if (!guest->request) return ROSTER_NO_MEMORY;
   size_t bytes = guest->header.bytes;
   if (!socket_receive_ready(guest->fd, guest->request, bytes, &guest->request_received)) {
     return ROSTER_GONE;

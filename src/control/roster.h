@@ -28,7 +28,7 @@ struct roster {
   unsigned refusals; /* of callers with a wrong token */
 };
 
-enum roster_news { ROSTER_NOTHING, ROSTER_REQUEST, ROSTER_GONE };
+enum roster_news { ROSTER_NOTHING, ROSTER_REQUEST, ROSTER_GONE, ROSTER_NO_MEMORY };
 
 /* Takes charge of `fd`, even if it fails. */
 ncclResult_t roster_add(struct roster *roster, int fd);
