@@ -17,7 +17,8 @@ from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 MIB = 1 << 20
-WIDTH, LAYERS, BATCH, LENGTH = 1024, 6, 4, 128
+# Large enough that the GPU sets the pace, and not Python.
+WIDTH, LAYERS, BATCH, LENGTH = 2048, 4, 16, 128
 
 
 def seconds_each(work: Callable[[], object], count: int) -> float:
@@ -38,21 +39,22 @@ def report(name: str, figure: float) -> None:
         print(f"{name}\t{figure}", flush=True)
 
 
-def measure_init() -> None:
-    """The communicator is made at the first call. Gloo's barriers part it from all else."""
-    dist.init_process_group("cpu:gloo,cuda:nccl")
+def measure_init(which: str, new_group: Callable[[], dist.ProcessGroup | None]) -> None:
+    """A communicator is made at its first call. Gloo's barriers part that from all else."""
+    group = new_group()
     data = torch.ones(1, device="cuda")
     torch.cuda.synchronize()
     dist.all_reduce(torch.ones(1))
     free = torch.cuda.mem_get_info()[0]
     dist.all_reduce(torch.ones(1))
     start = time.perf_counter()
-    dist.all_reduce(data)
+    dist.all_reduce(data, group=group)
     torch.cuda.synchronize()
-    report("Init and first call, ms", (time.perf_counter() - start) * 1e3)
+    report(f"{which} communicator: init and one call, ms", (time.perf_counter() - start) * 1e3)
     dist.all_reduce(torch.ones(1))
     sharing = -(-dist.get_world_size() // torch.cuda.device_count())
-    report("GPU memory of a rank, MiB", (free - torch.cuda.mem_get_info()[0]) / sharing / MIB)
+    taken = (free - torch.cuda.mem_get_info()[0]) / sharing
+    report(f"{which} communicator: GPU memory of a rank, MiB", taken / MIB)
     if data.item() != dist.get_world_size():
         sys.exit("the first all-reduce is wrong")
 
@@ -79,8 +81,10 @@ def measure_overlap() -> None:
 
 
 def new_model() -> nn.Module:
-    layers = [nn.TransformerEncoderLayer(WIDTH, 16, 4 * WIDTH) for _ in range(LAYERS)]
-    return nn.Sequential(*layers).cuda()
+    layers = [
+        nn.TransformerEncoderLayer(WIDTH, 16, 4 * WIDTH, device="cuda") for _ in range(LAYERS)
+    ]
+    return nn.Sequential(*layers)
 
 
 def sharded(model: nn.Module) -> nn.Module:
@@ -106,7 +110,8 @@ def measure_training(name: str, model: nn.Module) -> None:
 
 def steps() -> None:
     torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    measure_init()
+    measure_init("First", lambda: dist.init_process_group("cpu:gloo,cuda:nccl"))
+    measure_init("Second", lambda: dist.new_group(backend="nccl"))
     measure_all_reduce()
     measure_overlap()
     measure_training("DDP", DistributedDataParallel(new_model()))

@@ -52,6 +52,9 @@ __device__ unsigned long long atomicAdd(unsigned long long *address, unsigned lo
 __device__ unsigned atomicExch(unsigned *address, unsigned value);
 __device__ unsigned atomicInc(unsigned *address, unsigned limit);
 __device__ int __all_sync(unsigned mask, int predicate);
+__device__ int __any_sync(unsigned mask, int predicate);
+__device__ unsigned __shfl_sync(unsigned mask, unsigned value, int lane);
+__device__ unsigned __isGlobal(const void *address);
 __device__ unsigned __ballot_sync(unsigned mask, int predicate);
 __device__ unsigned long long __shfl_xor_sync(unsigned mask, unsigned long long value, int lanes);
 __device__ int __syncthreads_and(int predicate);

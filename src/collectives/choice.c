@@ -21,7 +21,7 @@ struct model {
 
 static const struct model GPU_MODELS[FABRIC_COUNT][PROTOCOL_COUNT] = {
     [FABRIC_GPU] = {{0, 1.8F, 3.8F, 0, 16e3F, 2e5F, 8 << 10, 2 << 10, 1 << 20},
-                    {4.4F, 2.2F, 0.5F, 0, 29e3F, 4e5F, 8 << 10, ANY, 128 << 10}},
+                    {4.4F, 2.2F, 0.5F, 0, 29e3F, 4e5F, 8 << 10, ANY, 160 << 10}},
     [FABRIC_MEMORY] = {{0, 3.0F, 3.0F, 0, 2e3F, 6e3F, 2 << 10, ANY, 1 << 20},
                        {3.0F, 6.0F, 6.0F, 0, 1e4F, 2e4F, 16 << 10, ANY, 512 << 10}},
     [FABRIC_NETWORK] = {{0, 20, 3.0F, 5, 2e3F, 2e3F, 64 << 10, ANY, 1 << 20},
@@ -78,11 +78,17 @@ static uint64_t count_channels(const struct plan *plan, const struct job *job, u
   return larger(smaller(wish, most), 1);
 }
 
+/* Thread blocks that a GPU is not allowed leave their share of its cache to the others. */
+static uint64_t round_bytes_of(const struct plan *plan, const struct model *model) {
+  bool is_in_gpus = plan->gpu_ranks > 0 && plan->fabric == FABRIC_GPU;
+  return model->round_bytes * (is_in_gpus ? larger(plan->block_limit / plan->channels, 1) : 1);
+}
+
 /* The fewest tiles that fit the slots, made equal so that the channels finish together. */
 static void cut(const struct plan *plan, struct choice *choice, struct effort effort) {
   const struct model *model = model_of(plan, choice->protocol);
   struct job *job = &choice->job;
-  uint64_t cached = (uint64_t)model->round_bytes * effort.rounds / (effort.sends + 1);
+  uint64_t cached = round_bytes_of(plan, model) * effort.rounds / (effort.sends + 1);
   uint64_t most = smaller(plan->shape.capacity[choice->protocol], larger(cached / PAGE, 1) * PAGE);
   most -= most % piece_unit(most);
   uint64_t per_piece = divide_up(job->bytes, effort.pieces);

@@ -108,6 +108,7 @@ ncclResult_t plan_derive(struct plan *plan, const struct census *census,
                          const struct settings *settings) {
   *plan = (struct plan){
       .ranks = census->ranks, .gpu_ranks = census->gpu_ranks, .fabric = census->fabric};
+  plan->block_limit = census->block_limit;
   plan->checks_data = settings->check == CHECK_DATA;
   for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++) {
     TRY(allow_methods(plan, collective, settings));

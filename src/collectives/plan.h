@@ -35,6 +35,7 @@ struct plan {
   uint32_t algorithms; /* of all collectives together */
   uint32_t protocols;
   uint32_t channels;
+  uint32_t block_limit;  /* as in the census */
   uint32_t has_spare;    /* inboxes have room for one more: see host/shuttle.h */
   uint32_t min_channels; /* for a call that has enough bytes to share out */
   uint32_t most_peers;   /* of any rank */

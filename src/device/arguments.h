@@ -17,6 +17,7 @@ enum {
   SIMPLE_COPY_ROWS = 8,
   SIMPLE_REDUCE_ROWS = 2,
   SIMPLE_REDUCE_SOURCES = 4,
+  SIMPLE_PAIR_ROWS = 4, /* in a reduction of two sources */
   /* Powers of two. The general kernels hold a round in registers, so they can afford fewer. */
   LL_MOVER_WARPS = 16,
   LL_GENERAL_MOVER_WARPS = 8,

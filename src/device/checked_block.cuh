@@ -7,9 +7,9 @@
 // with a barrier at each bar, so nothing is reduced or passed on before it has been verified.
 #pragma once
 
-#include "device/clerk.cuh"
 #include "device/ferry.cuh"
 #include "device/ledger.cuh"
+#include "device/scribe.cuh"
 #include "device/simple_mover.cuh"
 #include "device/steward.cuh"
 
@@ -100,9 +100,9 @@ class CheckedBlock {
     auto shadow = [&](bool sends, const move &move) {
       return steward.links().data(link_slot(boxes + sends * stride, shape(), &move - round.moves));
     };
-    Clerk clerk(work_, job_, crossing_.sheet);
-    clerk.write_pieces(round);
-    clerk.write_places(
+    Scribe scribe(work_, job_, crossing_.sheet);
+    scribe.write_pieces(round);
+    scribe.write_places(
         round, [&](const move &move) { return shadow(false, move); },
         [&](const move &move) { return shadow(true, move); });
     duty_each(steward.links().has_peer() ? ~0U : 0, [&](int verb) {

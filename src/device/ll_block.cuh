@@ -76,7 +76,9 @@ class LlBlock {
   static constexpr uint32_t MOST_BRIEF_ROUNDS = 3;
 
   __device__ __forceinline__ bool meets_twice() const {
-    return !BRIEF || !work_.gait.ll.is_one_pass;
+    // Only these have at most one move that receives in a round.
+    bool is_lean = BRIEF || (job_.algorithm == ALGORITHM_RING && !job_has_teams(&job_));
+    return !is_lean || !work_.gait.ll.is_one_pass;
   }
 
   // Calls visit(round, meets, ends) for each round, while it returns true. The last always meets,

@@ -82,6 +82,7 @@ __device__ __forceinline__ void pack_put(Pack<BYTES> &pack, int index, Element e
 // The caller's buffers where they are aligned and end on a pack's edge.
 template <int BYTES>
 struct WholePacks {
+  static constexpr bool IS_WHOLE = true;
   static __device__ __forceinline__ Pack<BYTES> load(const char *source, uint32_t) {
     return pack_load<BYTES>(source);
   }
@@ -114,6 +115,7 @@ struct RaggedPacks {
 // The same for any buffer, by the widest elements that fit.
 template <int BYTES>
 struct AnyPacks {
+  static constexpr bool IS_WHOLE = false;
   template <class Body>
   static __device__ __forceinline__ auto with_width(const char *address, uint32_t left, Body body) {
     uint32_t low_bits = reinterpret_cast<uintptr_t>(address) | min(left, BYTES);

@@ -9,7 +9,7 @@
 // fence drains and a signature travels.
 #pragma once
 
-#include "device/clerk.cuh"
+#include "device/scribe.cuh"
 #include "device/simple_mover.cuh"
 #include "device/steward.cuh"
 
@@ -129,15 +129,15 @@ class SimpleLead {
     if (threadIdx.x == 0)
       sheet.stages = {gives ? STAGE_PLANNED : STAGE_SIGNED,
                       gives && !takes ? STAGE_ROOMY : STAGE_SIGNED, ends};
-    Clerk clerk(work_, job, sheet);
-    clerk.write_pieces(round);
+    Scribe scribe(work_, job, sheet);
+    scribe.write_pieces(round);
     if (gives) simple_open(true);
     if (!has_begun_) {
       links_.load();
       steward_.record();
       has_begun_ = true;
     }
-    clerk.write_places(
+    scribe.write_places(
         round, [&](const move &move) { return links_.data(links_.incoming(move)); },
         [&](const move &move) { return links_.data(links_.outgoing(move)); });
     Duty duty = steward_.take_duty(job, round);
@@ -163,9 +163,9 @@ class SimpleLead {
         continue;
       Sheet &sheet = sheets_.next();
       if (peer == 0) sheet.stages = {STAGE_SIGNED, STAGE_SIGNED, ends};
-      Clerk clerk(work_, job, sheet);
-      clerk.write_pieces(round);
-      clerk.write_places(
+      Scribe scribe(work_, job, sheet);
+      scribe.write_pieces(round);
+      scribe.write_places(
           round,
           [&](const move &move) {
             return windows.inputs[peer] + move_piece(&job, &move, peer).input;

@@ -35,8 +35,9 @@ class SimpleMover {
   template <int ROWS>
   using Awkward = Span<ROWS, AnyPacks<PACK>>;
 
-  template <class PlainSpan, class AwkwardSpan, class Visit>
-  __device__ __forceinline__ void each_span(const Order &order, Visit visit) {
+  // Calls visit(index, start, end, is_plain) for each of this warp's units.
+  template <class Visit>
+  __device__ __forceinline__ void each_unit(const Order &order, Visit visit) {
 #pragma unroll 1
     for (; unit_ < order.units.count; unit_ += blockDim.x / WARP - SIMPLE_SERVICE_WARPS) {
       Order::Units units = order.units;
@@ -46,33 +47,32 @@ class SimpleMover {
       uint32_t end = min(piece.bytes, start + (1U << units.shift));
       uint32_t low_bits = reinterpret_cast<uintptr_t>(piece.input) |
                           reinterpret_cast<uintptr_t>(piece.output) | end;
-      if (IS_HASTY && low_bits % PACK == 0 && !task_.factor.applies) {
-        span_walk<PlainSpan>(start, end,
-                             [&](auto span) INLINED { return visit(index, span, false); });
-      } else {
-        span_walk<AwkwardSpan>(start, end,
-                               [&](auto span) INLINED { return visit(index, span, true); });
-      }
+      visit(index, start, end, IS_HASTY && low_bits % PACK == 0 && !task_.factor.applies);
     }
     unit_ -= order.units.count;
   }
 
-  // GIVE's first loads are under way while the stewards wait for room.
   template <verb VERB>
   __device__ __forceinline__ void copy(const Order &order) {
-    each_span<Plain<SIMPLE_COPY_ROWS>, Awkward<SIMPLE_COPY_ROWS / 2>>(
-        order, [&]<class Span>(uint32_t index, Span span, bool is_awkward) INLINED {
-          typename Span::Data data = {};
-          if (VERB == GIVE) {
-            span.load(order.pieces[index].input, data);
-            if (is_awkward) premultiply(data);
-            if (!gate_.reach(STAGE_ROOMY)) return false;
-          } else {
-            span.fetch(order.from[index], data);
-          }
-          deliver(order, index, span, data);
-          return true;
-        });
+    each_unit(order, [&](uint32_t index, uint32_t start, uint32_t end, bool is_plain) INLINED {
+      auto visit = [&](auto span) INLINED { copy<VERB>(order, index, span); };
+      if (is_plain) return span_walk<Plain<SIMPLE_COPY_ROWS>>(start, end, visit);
+      span_walk<Awkward<SIMPLE_COPY_ROWS / 2>>(start, end, visit);
+    });
+  }
+
+  // GIVE's first loads are under way while the stewards wait for room.
+  template <verb VERB, class Span>
+  __device__ __forceinline__ void copy(const Order &order, uint32_t index, Span span) {
+    typename Span::Data data = {};
+    if (VERB == GIVE) {
+      span.load(order.pieces[index].input, data);
+      if (!Span::IS_PLAIN) premultiply(data);
+      if (!gate_.reach(STAGE_ROOMY)) return;
+    } else {
+      span.fetch(order.from[index], data);
+    }
+    deliver(order, index, span, data);
   }
 
   template <class Number>
@@ -80,23 +80,53 @@ class SimpleMover {
     // Narrow elements have more accumulators to a pack, which leaves registers for fewer rows.
     constexpr int FITTING = ACCUMULATORS / Total<Number, PACK>::COUNT;
     constexpr int ROWS = FITTING < SIMPLE_REDUCE_ROWS ? FITTING : SIMPLE_REDUCE_ROWS;
-    each_span<Plain<ROWS>, Awkward<1>>(
-        order, [&]<class Span>(uint32_t, Span span, bool is_awkward) INLINED {
-          Total<Number, PACK> totals[Span::ROWS];
-          span.each([&](int row) { totals[row] = Total<Number, PACK>(task_.arithmetic.fold); });
-          typename Span::Data data = {};
-          if (is_awkward) {
-            span.load(order.pieces[0].input, data);
-            premultiply(data);
-          }
-          add_sources<(IS_HASTY ? SIMPLE_REDUCE_SOURCES : 1)>(order, 0, span,
-                                                              is_awkward ? &data : nullptr, totals);
-          span.each([&](int row) {
-            data[row] = totals[row].result(task_.arithmetic, order.terms.completes);
-          });
-          deliver(order, 0, span, data);
-          return true;
-        });
+    each_unit(order, [&](uint32_t, uint32_t start, uint32_t end, bool is_plain) INLINED {
+      auto visit = [&](auto span) INLINED { combine<Number>(order, span); };
+      if (!is_plain) return span_walk<Awkward<1>>(start, end, visit);
+      if (!Number::IS_COMMON || order.terms.sources != 2)
+        return span_walk<Plain<ROWS>>(start, end, visit);
+      span_walk<Plain<SIMPLE_PAIR_ROWS>>(
+          start, end, [&](auto span) INLINED { combine_pair<Number>(order, span); });
+    });
+  }
+
+  template <class Number, class Span>
+  __device__ __forceinline__ void combine(const Order &order, Span span) const {
+    Total<Number, PACK> totals[Span::ROWS];
+    span.each([&](int row) { totals[row] = Total<Number, PACK>(task_.arithmetic.fold); });
+    typename Span::Data data = {};
+    if (!Span::IS_PLAIN) {
+      span.load(order.pieces[0].input, data);
+      premultiply(data);
+    }
+    add_sources<(IS_HASTY ? SIMPLE_REDUCE_SOURCES : 1)>(order, 0, span,
+                                                        Span::IS_PLAIN ? nullptr : &data, totals);
+    span.each(
+        [&](int row) { data[row] = totals[row].result(task_.arithmetic, order.terms.completes); });
+    deliver(order, 0, span, data);
+  }
+
+  // Two sources need no total from one batch to the next, which leaves registers for more rows.
+  template <class Number, class Span>
+  __device__ __forceinline__ void combine_pair(const Order &order, Span span) const {
+    const arithmetic &arithmetic = task_.arithmetic;
+    typename Span::Data data[2] = {};
+    span.fetch(order.from[0], data[0]);
+    span.fetch(order.from[1], data[1]);
+    with_fold<true>(arithmetic.fold, [&](fold fold) INLINED {
+      span.each([&](int row) INLINED {
+        Total<Number, PACK> total(fold);
+        total.add(fold, data[0][row], arithmetic.flip, scale_of(order, 0));
+        total.add(fold, data[1][row], arithmetic.flip, scale_of(order, 1));
+        data[0][row] = total.result(arithmetic, order.terms.completes);
+      });
+    });
+    deliver(order, 0, span, data[0]);
+  }
+
+  __device__ __forceinline__ float scale_of(const Order &order, uint32_t turn) const {
+    bool is_input = order.terms.from_inputs || turn == order.terms.own_turn;
+    return is_input ? task_.arithmetic.scale : task_.arithmetic.sign;
   }
 
   // Adds the sources from `turn` on: BATCH at a time, and then what is left in smaller batches.
@@ -118,11 +148,10 @@ class SimpleMover {
           span.fetch(order.from[turn + i], data[i]);
         }
       }
-      with_fold<(Number::IS_COMMON && Span::ROWS > 1)>(arithmetic.fold, [&](fold fold) INLINED {
+      with_fold<(Number::IS_COMMON && Span::IS_PLAIN)>(arithmetic.fold, [&](fold fold) INLINED {
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
-          float scale =
-              order.terms.from_inputs || i == own_turn ? arithmetic.scale : arithmetic.sign;
+          float scale = scale_of(order, turn + i);
           span.each([&](int row) { totals[row].add(fold, data[i][row], arithmetic.flip, scale); });
         }
       });

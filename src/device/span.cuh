@@ -8,6 +8,7 @@
 template <int COUNT, class Buffers>
 struct Span {
   static constexpr int ROWS = COUNT;
+  static constexpr bool IS_PLAIN = Buffers::IS_WHOLE;
   static constexpr int ROW = WARP * SIMPLE_PACK_BYTES;
   using Data = Pack<SIMPLE_PACK_BYTES>[ROWS];
 
@@ -48,14 +49,12 @@ struct Span {
   }
 };
 
-// Visits this thread's spans from `start` to `end` of a piece, while `visit` returns true. All
-// threads of a warp make the same visits.
+// Visits this thread's spans from `start` to `end` of a piece. All threads of a warp make the same
+// visits.
 template <class Span, class Visit>
-__device__ __forceinline__ bool span_walk(uint32_t start, uint32_t end, Visit visit) {
+__device__ __forceinline__ void span_walk(uint32_t start, uint32_t end, Visit visit) {
   uint32_t own = threadIdx.x % WARP * SIMPLE_PACK_BYTES;
 #pragma unroll 1
-  for (uint32_t at = start; at < end; at += Span::ROWS * Span::ROW) {
-    if (!visit(Span{at + own, static_cast<int32_t>(end - at - own)})) return false;
-  }
-  return true;
+  for (uint32_t at = start; at < end; at += Span::ROWS * Span::ROW)
+    visit(Span{at + own, static_cast<int32_t>(end - at - own)});
 }

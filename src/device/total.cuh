@@ -8,32 +8,32 @@
 constexpr uint32_t COMMON_NUMBERS = 0 COMMON_FORMATS(X);
 #undef X
 
-#define X(name, element, accumulator)                                     \
-  struct Number_##name {                                                  \
-    using Element = element;                                              \
-    using Accumulator = accumulator;                                      \
-    static constexpr bool IS_ANY = false; \
+#define X(name, element, accumulator)                                      \
+  struct Number_##name {                                                   \
+    using Element = element;                                               \
+    using Accumulator = accumulator;                                       \
+    static constexpr bool IS_ANY = false;                                  \
     static constexpr bool IS_COMMON = COMMON_NUMBERS >> NUMBER_##name & 1; \
-    template <class Body>                                                 \
-    static __device__ __forceinline__ void dispatch(uint8_t, Body body) { \
-      body(Number_##name{});                                              \
-    }                                                                     \
-    template <class... T>                                                 \
-    static __device__ __forceinline__ auto enter(T... t) {                \
-      return name##_enter(t...);                                          \
-    }                                                                     \
-    template <class... T>                                                 \
-    static __device__ __forceinline__ auto fold(T... t) {                 \
-      return name##_fold(t...);                                           \
-    }                                                                     \
-    template <class... T>                                                 \
-    static __device__ __forceinline__ auto average(T... t) {              \
-      return name##_average(t...);                                        \
-    }                                                                     \
-    template <class... T>                                                 \
-    static __device__ __forceinline__ auto leave(T... t) {                \
-      return name##_leave(t...);                                          \
-    }                                                                     \
+    template <class Body>                                                  \
+    static __device__ __forceinline__ void dispatch(uint8_t, Body body) {  \
+      body(Number_##name{});                                               \
+    }                                                                      \
+    template <class... T>                                                  \
+    static __device__ __forceinline__ auto enter(T... t) {                 \
+      return name##_enter(t...);                                           \
+    }                                                                      \
+    template <class... T>                                                  \
+    static __device__ __forceinline__ auto fold(T... t) {                  \
+      return name##_fold(t...);                                            \
+    }                                                                      \
+    template <class... T>                                                  \
+    static __device__ __forceinline__ auto average(T... t) {               \
+      return name##_average(t...);                                         \
+    }                                                                      \
+    template <class... T>                                                  \
+    static __device__ __forceinline__ auto leave(T... t) {                 \
+      return name##_leave(t...);                                           \
+    }                                                                      \
   };
 NUMBER_FORMATS(X)
 #undef X

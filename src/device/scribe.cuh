@@ -3,9 +3,9 @@
 
 #include "device/sheet.cuh"
 
-class Clerk {
+class Scribe {
  public:
-  __device__ __forceinline__ Clerk(const work &work, const job &job, Sheet &sheet)
+  __device__ __forceinline__ Scribe(const work &work, const job &job, Sheet &sheet)
       : task_(work.task), gait_(work.gait.simple), job_(job), sheet_(sheet) {}
 
   // Needs nothing from memory.
@@ -51,7 +51,7 @@ class Clerk {
     if (VERB == REDUCE) order.from[move.own_turn] = input;
     order.terms = {is_spread && move.to ? 1 : bit_count(move.to), bit_count(move.from) + 1,
                    move.own_turn, move.from_inputs, move.completes};
-    order.units = is_spread ? spread_units(bit_count(peers)) : units_of(piece, VERB);
+    order.units = is_spread ? spread_units(bit_count(peers)) : units_of(piece, VERB, move.from);
   }
 
   static __device__ __forceinline__ bool has_peer(peer_set peers) {
@@ -67,10 +67,12 @@ class Clerk {
             gait_.spread_inverse};
   }
 
-  __device__ __forceinline__ Order::Units units_of(piece piece, verb verb) const {
-    uint32_t shift = gait_.shift;
-    if (verb == REDUCE)
-      shift = min(shift, bit_ceiling_log(SIMPLE_REDUCE_ROWS * WARP * SIMPLE_PACK_BYTES));
+  __device__ __forceinline__ Order::Units units_of(piece piece, verb verb, peer_set from) const {
+    constexpr uint32_t ROW = WARP * SIMPLE_PACK_BYTES;
+    uint32_t most = verb != REDUCE         ? bit_ceiling_log(SIMPLE_COPY_ROWS * ROW)
+                    : bit_count(from) == 1 ? bit_ceiling_log(SIMPLE_PAIR_ROWS * ROW)
+                                           : bit_ceiling_log(SIMPLE_REDUCE_ROWS * ROW);
+    uint32_t shift = min(uint32_t{gait_.shift}, most);
     return {(piece.bytes + (1U << shift) - 1) >> shift, shift, 0, 0};
   }
 
