@@ -157,6 +157,7 @@ static void conclude(struct gathering *gathering, struct question *question, boo
     mutes->pids = command_grow(mutes->pids, mutes->count, sizeof *mutes->pids);
     mutes->pids[mutes->count++] = question->way.pid;
   }
+  json_decref(answer);
 }
 
 static void listen_to(struct gathering *gathering, struct question *question) {

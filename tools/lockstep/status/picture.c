@@ -60,6 +60,7 @@ static struct communicator *find_or_add(struct picture *picture, json_t *data, j
       command_allocate(1, sizeof *made + (size_t)size * sizeof(struct seat));
   *made = (struct communicator){
       .data = data, .origin = job, .id = id, .name = stored_name(data, "name"), .size = (int)size};
+  made->kept = picture->kept;
   for (int rank = 0; rank < size; rank++) made->seats[rank].communicator = made;
   picture->seat_count += (size_t)size;
   picture->communicators =
@@ -79,6 +80,8 @@ static const char *add_job(struct picture *picture, json_t *job) {
 }
 
 const char *picture_add(struct picture *picture, json_t *document) {
+  if (!picture->kept) picture->kept = json_array();
+  json_array_append(picture->kept, document);
   int64_t format = stored_number(document, "lockstep_status");
   if (format < 1) return "it is not a whole report of Lockstep's";
   if (format > SNAPSHOT_FORMAT) return "a later release of Lockstep wrote it; use that release";
@@ -95,7 +98,10 @@ const char *picture_add(struct picture *picture, json_t *document) {
 void picture_note_absence(struct seat *seat, enum seat_state state, const json_t *process,
                           const char *why) {
   if (seat_has_snapshot(seat)) return;
-  if (!seat->data) seat->data = json_pack("{si}", "rank", seat_rank(seat));
+  if (!seat->data) {
+    seat->data = json_pack("{si}", "rank", seat_rank(seat));
+    json_array_append_new(seat->communicator->kept, seat->data);
+  }
   if (json_object_get(process, "pid")) {
     json_object_set(seat->data, "host", json_object_get(process, "host"));
     json_object_set(seat->data, "pid", json_object_get(process, "pid"));
@@ -121,6 +127,16 @@ void picture_finish(struct picture *picture) {
     for (int rank = 0; rank < each->size; rank++) hear_neighbour(&each->seats[rank]);
     each->job = kin_job(&picture->kin, each->id);
   }
+}
+
+void picture_free(struct picture *picture) {
+  for (size_t i = 0; i < picture->count; i++) free(picture->communicators[i]);
+  free(picture->communicators);
+  free(picture->first_seats);
+  json_decref(picture->kept);
+  json_decref(picture->catalog);
+  json_decref(picture->processes);
+  kin_free(&picture->kin);
 }
 
 static int compare_communicators(const void *one, const void *other) {

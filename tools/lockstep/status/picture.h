@@ -34,6 +34,7 @@ struct seat {
 
 struct communicator {
   json_t *data;
+  json_t *kept;   /* the picture's */
   json_t *origin; /* the job in the snapshot that it first came with */
   const char *id;
   const char *name;
@@ -43,11 +44,12 @@ struct communicator {
   struct seat seats[];
 };
 
-/* Zeroed at first. It lasts as long as the program. */
+/* Zeroed at first. */
 struct picture {
   struct communicator **communicators;
   size_t count;
   size_t seat_count;
+  json_t *kept; /* all the JSON that it points into */
   json_t *catalog;
   json_t *processes;
   struct seat **first_seats; /* by process */
@@ -75,6 +77,8 @@ void picture_note_absence(struct seat *seat, enum seat_state state, const json_t
 
 /* Adds what neighbours know of absent ranks, and sorts the communicators into jobs. */
 void picture_finish(struct picture *picture);
+
+void picture_free(struct picture *picture);
 
 /* The job of the communicator at `index`, the largest communicator first. It is empty if an earlier
  * communicator has the same job. */

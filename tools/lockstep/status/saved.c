@@ -77,6 +77,7 @@ static const char *add_file(struct picture *picture, struct saved_file *saved) {
   if (!trouble && communicator)
     saved->communicator =
         picture->communicators[kin_number(picture->catalog, json_text_at(communicator, "id"))];
+  json_decref(document);
   return trouble;
 }
 
@@ -129,18 +130,18 @@ static struct saved_file *find_newest_unlisted(const struct shelf *shelf) {
   return newest;
 }
 
-static void list_incident(json_t *list, struct shelf *shelf, struct saved_file *newest) {
-  struct picture picture = {0};
+static void list_incident(json_t *list, struct shelf *shelf, struct saved_file *newest,
+                          struct picture *picture) {
   newest->is_listed = true;
   newest->communicator = NULL;
-  if (add_file(&picture, newest) || !newest->communicator) return;
+  if (add_file(picture, newest) || !newest->communicator) return;
   const struct communicator *first = newest->communicator;
   const char *reason = stored_name(first->origin, "reason");
   json_array_append_new(
       list, json_pack("{so sI ss ss}", "file", json_text(newest->path), "time_ms",
                       (json_int_t)stored_number(first->origin, "time_ms"), "reason", reason,
                       "event", json_text_at(first->origin, "event")));
-  add_neighbours(&picture, shelf, newest->time);
+  add_neighbours(picture, shelf, newest->time);
   for (struct saved_file *each = shelf->files; each < shelf->files + shelf->count; each++)
     each->is_listed |= each->communicator && each->communicator->job == first->job &&
                        strcmp(json_text_at(each->origin, "reason"), reason) == 0;
@@ -150,8 +151,11 @@ json_t *saved_list(const char *folder, size_t most) {
   json_t *list = json_array();
   struct shelf shelf = read_folder(folder);
   for (struct saved_file *newest;
-       json_array_size(list) < most && (newest = find_newest_unlisted(&shelf));)
-    list_incident(list, &shelf, newest);
+       json_array_size(list) < most && (newest = find_newest_unlisted(&shelf));) {
+    struct picture picture = {0};
+    list_incident(list, &shelf, newest, &picture);
+    picture_free(&picture);
+  }
   free_shelf(shelf);
   return list;
 }

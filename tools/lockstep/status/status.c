@@ -89,6 +89,7 @@ static int show_saved(const char *given, bool as_json) {
     json_print(json_pack("{so}", "saved", list));
   } else {
     status_print_saved(list);
+    json_decref(list);
   }
   if (is_empty) {
     command_fail(EXIT_UNABLE, "there is no report in %s",
@@ -105,6 +106,7 @@ static int tell_of_no_job(int pid, bool as_json) {
     printf("The latest saved reports, for `lockstep status FILE`:\n");
     status_print_saved(list);
   }
+  json_decref(list);
   command_fail(EXIT_UNABLE,
                "no process of yours on this host has a communicator of Lockstep's\n"
                "  Run this as the job's user, and in its container if that has its own network.");
