@@ -208,12 +208,11 @@ TEST(HostWindow, MaySpanAllocations) {
     rank.start_log("REG");
     Comm comm(rank);
     constexpr size_t kPiece = 1 << 20;
-    // The kernel puts a mapping next to the last, once the gaps elsewhere are full.
-    uint8_t *low = nullptr;
-    for (uint8_t *last = allocate(kPiece); low == nullptr;) {
-      uint8_t *next = allocate(kPiece);
-      if (next + kPiece == last || last + kPiece == next) low = std::min(last, next);
-      last = next;
+    // The kernel puts a mapping just below the last, once the gaps higher up are full.
+    uint8_t *low = allocate(kPiece);
+    for (uint8_t *high = nullptr; low + kPiece != high;) {
+      high = low;
+      low = allocate(kPiece);
     }
     auto *values = reinterpret_cast<int32_t *>(low + kPage);
     size_t count = (2 * kPiece - kPage) / sizeof *values;
