@@ -194,10 +194,12 @@ void expect_figures(Memory memory, int sender, const std::string &figures) {
 }
 
 // `figures` are by sender, and empty for one of whom there are none.
-void expect_p2p_stall(Memory memory, const char *algorithm, const Phrases &figures) {
+void expect_p2p_stall(Memory memory, const char *algorithm, const char *protocol,
+                      const Phrases &figures) {
   if (!runs_with_library(memory, "libnccl_faulty.so")) return;
   run_processes(memory, 2, [&](Rank &rank) {
     rank.configure("NCCL_ALGO", algorithm);
+    rank.configure("NCCL_PROTO", protocol);
     rank.configure("NCCL_MAX_NCHANNELS", "1");
     Comm comm(rank);
     make_good_calls(comm);
@@ -218,12 +220,13 @@ void expect_p2p_stall(Memory memory, const char *algorithm, const Phrases &figur
 }
 
 TEST_ON_BOTH(SlowPath, P2pThatLosesWritesIsNamedWithItsBytes) {
-  expect_p2p_stall(memory, "OneShot", {"", "4096 bytes sent, and 0 received"});
+  expect_p2p_stall(memory, "OneShot", "LL", {"", "4096 bytes sent, and 0 received"});
 }
 
-// Rank 0 cannot send its second half without the first of rank 1.
+// Rank 0 cannot send its second half without the first of rank 1. With LL a GPU would sign that
+// half all the same.
 TEST_ON_BOTH(SlowPath, P2pStallInWhichBothWaitHasFiguresForBothWays) {
-  expect_p2p_stall(memory, "Ring",
+  expect_p2p_stall(memory, "Ring", "Simple",
                    {"4096 bytes sent or still owed, and 2048 received",
                     "4096 bytes sent or still owed, and 0 received"});
 }

@@ -71,15 +71,13 @@ static void add_counts(struct text *text, const char *key, uint64_t sent, uint64
   jot_close(text, '}');
 }
 
-/* The counts of a link that is moving may lag, which is better than holding up its proxy. */
 static void add_traffic(struct text *text, const struct monitor *monitor,
                         const struct neighbour *neighbour, enum link_kind kind,
                         const struct freight *freight) {
   const struct connection *connection = neighbour->links[kind].connection;
-  if (connection->transport->count) {
-    struct traffic traffic = connection->transport->count(connection);
+  struct traffic traffic;
+  if (connection->transport->count && proxy_glance(monitor->setup.proxy, connection, &traffic))
     add_counts(text, "wire_bytes", traffic.sent, traffic.received);
-  }
   if (kind == FOR_TRANSFERS) {
     struct messages messages = waits_messages(neighbour);
     add_counts(text, "messages", messages.sent, messages.received);

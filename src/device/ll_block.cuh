@@ -14,7 +14,7 @@
 
 // A warp that fails comes to one more barrier, and no warp goes on after that.
 static __device__ __forceinline__ bool ll_meet(bool well) {
-  return wait_for_warps<0>(0, well);
+  return wait_for_warps<1>(0, well);
 }
 
 static __device__ __forceinline__ bool ll_receives(const struct round &round) {

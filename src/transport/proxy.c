@@ -15,6 +15,7 @@
 #define SPIN_BETWEEN_CALLS (5 * MILLISECOND)
 /* Only the first channel reports a call's end, so the others may need the proxy a little longer. */
 #define NAPS_AFTER_CALL SECOND
+#define GLANCE_PATIENCE (100 * MILLISECOND)
 
 enum { NAP_MS = 1, SLEEP_MS = 100 };
 
@@ -53,6 +54,16 @@ bool proxy_count(struct proxy *proxy, struct connection *connection, struct traf
   }
   pthread_mutex_unlock(&proxy->turning);
   return is_still;
+}
+
+bool proxy_glance(struct proxy *proxy, const struct connection *connection,
+                  struct traffic *traffic) {
+  int64_t deadline = clock_wall() + GLANCE_PATIENCE;
+  struct timespec until = {deadline / SECOND, deadline % SECOND};
+  if (pthread_mutex_timedlock(&proxy->turning, &until) != 0) return false;
+  *traffic = connection->transport->count(connection);
+  pthread_mutex_unlock(&proxy->turning);
+  return true;
 }
 
 bool proxy_is_flushed(struct proxy *proxy, bool acknowledged) {

@@ -32,6 +32,10 @@ bool proxy_turn(struct proxy *proxy);
 /* Fails to count, and says so, while the connection moves or another thread is turning. */
 bool proxy_count(struct proxy *proxy, struct connection *connection, struct traffic *traffic);
 
+/* Counts a connection that may be moving. Fails only if a thread has stopped in its turn. */
+bool proxy_glance(struct proxy *proxy, const struct connection *connection,
+                  struct traffic *traffic);
+
 /* See transport.is_flushed. */
 bool proxy_is_flushed(struct proxy *proxy, bool acknowledged);
 
