@@ -235,7 +235,7 @@ const struct setting settings_table[] = {
 
   {.names = {"LOCKSTEP_ANNOUNCE"}, FIELD(announces, flag), SWITCH, .preset = "off",
    .help = "Makes each process print, at its first init, that this library serves it, and warn "
-           "if it has loaded another NCCL too. `lockstep run` sets it."},
+           "if it uses another NCCL too. `lockstep run` sets it."},
 
   {.names = {"LOCKSTEP_ANNOUNCE_FILE"}, FIELD(announce_file, text),
    .help = "A file of the user's, which must exist, that gets the same for `lockstep run` to read."},

@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "os/thread.h"
 
 enum { NAME_BYTES = 64, LIBRARY_PATH_BYTES = 1024 };
 
@@ -68,16 +69,23 @@ static struct program this_program(void) {
   return program;
 }
 
+/* PyTorch and JAX load NVIDIA's library by its path, and then call ours. One that is in use has
+ * threads, and names them if NCCL_SET_THREAD_NAME says so. */
+static bool find_other_in_use(struct search *search) {
+  search->own = own_path();
+  return !has_warned && dl_iterate_phdr(match_other, search) && thread_is_any_named("NCCL ");
+}
+
 static void warn_of_other(const struct settings *settings) {
-  struct search search = {.own = own_path()};
-  if (!dl_iterate_phdr(match_other, &search) || atomic_exchange(&has_warned, true)) return;
+  struct search search;
+  if (!find_other_in_use(&search) || atomic_exchange(&has_warned, true)) return;
   struct program program = this_program();
   record(settings->announce_file, ANNOUNCE_OTHER, program.name, search.found);
   log_warn(
-      "%s (host %s, pid %d) has loaded a second NCCL, %s\n"
+      "%s (host %s, pid %d) uses a second NCCL, %s\n"
       "  %s Calls that go to that one are not checked, and cannot meet Lockstep's ranks.\n"
-      "  It was opened by its path or by another name than libnccl.so.2. That does no harm "
-      "if nothing calls it, as with JAX.",
+      "  It was opened by its path, or by another name than libnccl.so.2. Find the setting "
+      "that names it.",
       program.name, log_host(), getpid(), search.found,
       served == getpid() ? "Lockstep serves this process too."
                          : "None of its communicators is Lockstep's.");
@@ -102,11 +110,15 @@ void announce_init(const struct settings *settings, uint32_t rank, uint32_t rank
   warn_of_other(settings);
 }
 
+void announce_destroy(const struct settings *settings) {
+  if (is_wanted(settings)) warn_of_other(settings);
+}
+
 /* A process that uses only the other library never comes to init. Every process of a job passes
  * here, shells included, so settings are read only once there is something to say. */
 __attribute__((destructor)) static void announce_exit(void) {
   if (!served && !getenv("LOCKSTEP_ANNOUNCE") && !getenv("LOCKSTEP_ANNOUNCE_FILE")) return;
-  if (has_warned || !dl_iterate_phdr(match_other, &(struct search){.own = own_path()})) return;
+  if (!find_other_in_use(&(struct search){0})) return;
   struct settings settings;
   settings_peek(&settings);
   if (is_wanted(&settings)) warn_of_other(&settings);

@@ -10,3 +10,6 @@
 
 /* At each init, before it can wait. Each thing is said once a process. */
 void announce_init(const struct settings *settings, uint32_t rank, uint32_t ranks);
+
+/* The other library's communicators may all be gone by the process's exit. */
+void announce_destroy(const struct settings *settings);

@@ -1,6 +1,7 @@
 #include "comm/ending.h"
 
 #include "base/clock.h"
+#include "comm/announce.h"
 #include "comm/build.h"
 #include "comm/group.h"
 #include "comm/late.h"
@@ -131,6 +132,7 @@ static ncclResult_t destroy(const struct chore *chore) {
   struct ncclComm *comm = chore->comm;
   ending_await_chores(comm);
   if (comm->magic != COMM_MAGIC) return ncclSuccess;
+  announce_destroy(&comm->settings);
   TRY(error_publish(error_within(chore->function, standing_check_verdict(comm))));
   TRY(ending_drain(comm));
   if (!life_disown(comm)) return ncclSuccess;

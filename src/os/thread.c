@@ -49,25 +49,33 @@ ncclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(voi
   return error_add_limit(error_add_limit(result, LIMIT_ADDRESS_SPACE), LIMIT_THREADS);
 }
 
-static bool is_ours(int folder, const char *thread) {
-  static const char PREFIX[] = "lockstep ";
+static bool has_prefix(int folder, const char *thread, const char *prefix) {
   char path[NAME_MAX + sizeof "/comm"];
-  char name[sizeof PREFIX] = "";
+  char name[16] = "";
   (void)snprintf(path, sizeof path, "%s/comm", thread);
   int fd = DESCRIPTOR_OPEN(openat(folder, path, O_RDONLY | O_CLOEXEC));
   bool is_read = fd >= 0 && read(fd, name, sizeof name - 1) > 0;
   descriptor_close(&fd);
-  return is_read && strcmp(name, PREFIX) == 0;
+  return is_read && strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* Counts the threads whose names do, or do not, begin with `prefix`, until it has `enough`. */
+static int count_threads(const char *prefix, bool have_it, int enough) {
+  DIR *folder = opendir("/proc/self/task");
+  if (!folder) return 0;
+  int count = 0;
+  for (const struct dirent *entry; count < enough && (entry = readdir(folder));)
+    count += entry->d_name[0] != '.' && has_prefix(dirfd(folder), entry->d_name, prefix) == have_it;
+  closedir(folder);
+  return count;
 }
 
 bool thread_program_has_one(void) {
-  DIR *folder = opendir("/proc/self/task");
-  if (!folder) return false;
-  int count = 0;
-  for (const struct dirent *entry; count < 2 && (entry = readdir(folder));)
-    count += entry->d_name[0] != '.' && !is_ours(dirfd(folder), entry->d_name);
-  closedir(folder);
-  return count == 1;
+  return count_threads("lockstep ", false, 2) == 1;
+}
+
+bool thread_is_any_named(const char *prefix) {
+  return count_threads(prefix, true, 1) == 1;
 }
 
 ncclResult_t bell_open(int *bell) {

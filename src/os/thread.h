@@ -13,6 +13,8 @@ ncclResult_t thread_start(pthread_t *thread, const char *name, void *(*body)(voi
 /* Whether the process has only one thread besides those whose names begin with "lockstep ". */
 bool thread_program_has_one(void);
 
+bool thread_is_any_named(const char *prefix);
+
 /* A bell is a descriptor that polls readable from bell_ring until bell_clear. */
 ncclResult_t bell_open(int *bell);
 void bell_ring(int bell);

@@ -7,7 +7,8 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 # Another libnccl.so.2, and a program that is bound to it as PyTorch is to its wheel's.
 add_library(other_nccl SHARED other_nccl.c)
 target_include_directories(other_nccl PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(other_nccl PUBLIC LOCKSTEP_NO_CUDA_HEADERS)
+target_compile_definitions(other_nccl PUBLIC LOCKSTEP_NO_CUDA_HEADERS PRIVATE _GNU_SOURCE)
+target_link_libraries(other_nccl PRIVATE Threads::Threads)
 set_target_properties(other_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/test/other)
 add_executable(pinned_client pinned_client.c)

@@ -73,7 +73,15 @@ class Run(Case):
         for order in [(OTHER, "libnccl.so.2"), ("libnccl.so.2", OTHER)]:
             _, err = self.lockstep("run", "--strict", "-q", CLIENT, *order, status=1)
             self.assertEqual(err.count("Lockstep serves this process too"), 1)
-            self.assert_says(err, "1 process loaded a second NCCL")
+            self.assert_says(err, "1 process used a second NCCL")
+
+    def test_does_not_warn_of_one_that_is_only_loaded(self):
+        script = (
+            "from ctypes import *; import sys; CDLL(sys.argv[1], RTLD_GLOBAL);"
+            "CDLL(None).ncclCommInitAll(byref(c_void_p()), 1, None)"
+        )
+        result = self.lockstep("run", "-q", "--strict", sys.executable, "-c", script, OTHER)
+        self.assertEqual(result, ("", ""))
 
     def test_library_is_silent_unless_asked(self):
         self.assertEqual(self.call(CLIENT, "libnccl.so.2", OTHER, LD_PRELOAD=LIBRARY)[1], "")

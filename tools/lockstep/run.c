@@ -51,7 +51,7 @@ static struct request read_request(int argc, char **argv) {
       .usage = "run [FLAG]... -- PROGRAM [ARGUMENT]...",
       .about =
           "Runs a program, and all that it starts, with Lockstep in place of NCCL. Each process\n"
-          "says which library serves it. You are warned if none reaches Lockstep, or if one loads\n"
+          "says which library serves it. You are warned if none reaches Lockstep, or if one uses\n"
           "a second NCCL.",
       .closing =
           "  lockstep run -- python train.py\n"
@@ -109,7 +109,7 @@ static bool conclude(const struct tally *tally, int status) {
   size_t served = json_array_size(tally->served), others = json_array_size(tally->others);
   if (others > 0) {
     terminal_print(stderr, STYLE_WARNING,
-                   "lockstep: %zu process%s loaded a second NCCL, such as %s\n", others,
+                   "lockstep: %zu process%s used a second NCCL, such as %s\n", others,
                    others == 1 ? "" : "es",
                    json_string_value(json_object_get(json_array_get(tally->others, 0), "library")));
   }

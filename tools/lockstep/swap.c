@@ -69,5 +69,6 @@ struct swap swap_prepare(bool announces) {
   if (!can_be_preloaded(library)) library = link_from_cache(library);
   return (struct swap){{{"LD_PRELOAD", preload_with(library)},
                         {"VLLM_NCCL_SO_PATH", library},
+                        {"NCCL_SET_THREAD_NAME", "1"},
                         {"LOCKSTEP_ANNOUNCE", announces ? "1" : "0"}}};
 }

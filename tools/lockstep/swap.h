@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-enum { SWAP_VARIABLES = 3 };
+enum { SWAP_VARIABLES = 4 };
 
 struct swap {
   struct variable {
