@@ -49,12 +49,13 @@ static bool is_private_file(int fd) {
          facts.st_nlink == 1;
 }
 
-static void record(const char *file, const char *word, const char *program, const char *path) {
+void announce_record(const char *file, const char *word, pid_t pid, const char *program,
+                     const char *path) {
   int fd = open(file, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
   if (fd < 0) return;
   char line[LIBRARY_PATH_BYTES + 2 * NAME_BYTES];
   struct text text = text_begin(line, sizeof line);
-  text_add(&text, "%s\t%d\t%s\t%s\n", word, getpid(), program, path);
+  text_add(&text, "%s\t%d\t%s\t%s\n", word, pid, program, path);
   if (is_private_file(fd)) (void)!write(fd, line, text.length);
   close(fd);
 }
@@ -80,7 +81,7 @@ static void warn_of_other(const struct settings *settings) {
   struct search search;
   if (!find_other_in_use(&search) || atomic_exchange(&has_warned, true)) return;
   struct program program = this_program();
-  record(settings->announce_file, ANNOUNCE_OTHER, program.name, search.found);
+  announce_record(settings->announce_file, ANNOUNCE_OTHER, getpid(), program.name, search.found);
   log_warn(
       "%s (host %s, pid %d) uses a second NCCL, %s\n"
       "  %s Calls that go to that one are not checked, and cannot meet Lockstep's ranks.\n"
@@ -101,7 +102,7 @@ void announce_init(const struct settings *settings, uint32_t rank, uint32_t rank
     char path[LIBRARY_PATH_BYTES];
     text_copy_name(path, sizeof path, own_path(), SIZE_MAX);
     struct program program = this_program();
-    record(settings->announce_file, ANNOUNCE_SERVED, program.name, path);
+    announce_record(settings->announce_file, ANNOUNCE_SERVED, getpid(), program.name, path);
     if (settings->announces) {
       log_tell("%s (host %s, pid %d, rank %u of %u) is served by %s", program.name, log_host(),
                getpid(), rank, ranks, path);

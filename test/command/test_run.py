@@ -105,6 +105,22 @@ class Run(Case):
         process.send_signal(signal.SIGUSR1)
         self.finish(process, 9)
 
+    def test_a_signal_to_the_group_comes_once(self):
+        # The second signal is for `run` alone, and queues behind the first.
+        script = (
+            "import os; from signal import *;"
+            "both = {SIGUSR1, SIGUSR2}; pthread_sigmask(SIG_BLOCK, both)\n"
+            "for _ in range(2):\n"
+            " os.killpg(0, SIGUSR1); first = sigwait(both)\n"
+            " os.kill(os.getppid(), SIGUSR2); print(first.name, sigwait(both).name)"
+        )
+        out, _ = self.call("setsid", "-w", LOCKSTEP, "run", sys.executable, "-c", script)
+        self.assertEqual(out, "SIGUSR1 SIGUSR2\n" * 2)
+
+    def test_an_enclosing_run_hears_of_the_job(self):
+        result = self.lockstep("run", "--strict", LOCKSTEP, "run", "--strict", CLIENT)
+        self.assertEqual(result[0], self.ours)
+
     def test_env_does_the_same_from_any_folder(self):
         for name in ["it's", "My Tools: $LIB"]:
             program = self.folder / name / "bin/lockstep"

@@ -25,6 +25,7 @@ struct request {
 /* What the job's processes on this host have announced. */
 struct tally {
   json_t *served, *others;
+  char outer_ledger[SETTING_TEXT_BYTES];
 };
 
 static struct request read_request(int argc, char **argv) {
@@ -79,7 +80,7 @@ static FILE *create_ledger(char path[SETTING_TEXT_BYTES]) {
                folder, strerror(errno));
 }
 
-/* Reads what has been added since the last time. */
+/* Reads what has been added since the last time, and tells an enclosing `run` of it. */
 static void read_ledger(FILE *ledger, const struct tally *tally) {
   char *line = NULL;
   clearerr(ledger);
@@ -87,6 +88,8 @@ static void read_ledger(FILE *ledger, const struct tally *tally) {
     char *rest = line, *fields[4];
     for (int i = 0; i < 4; i++) fields[i] = strsep(&rest, "\t\n");
     if (!fields[3]) continue;
+    announce_record(tally->outer_ledger, fields[0], (pid_t)strtol(fields[1], NULL, 10), fields[2],
+                    fields[3]);
     json_array_append_new(
         strcmp(fields[0], ANNOUNCE_SERVED) == 0 ? tally->served : tally->others,
         json_pack("{si so so}", "pid", (int)strtol(fields[1], NULL, 10), "program",
@@ -154,8 +157,10 @@ int run_command(int argc, char **argv) {
     command_fail(EXIT_UNABLE, "cannot write %s: %s", request.report, strerror(errno));
   FILE *ledger = create_ledger(ledger_path);
   atexit(remove_ledger);
+  struct tally tally = {.served = json_array(), .others = json_array()};
+  const char *outer = getenv("LOCKSTEP_ANNOUNCE_FILE");
+  if (outer) snprintf(tally.outer_ledger, sizeof tally.outer_ledger, "%s", outer);
   setenv("LOCKSTEP_ANNOUNCE_FILE", ledger_path, 1);
-  struct tally tally = {json_array(), json_array()};
   int ending = supervise(&request, ledger, &tally), status = ward_exit_status(ending);
   fclose(ledger);
   remove_ledger();
