@@ -21,6 +21,11 @@ static ncclResult_t make_folders(const char *path) {
   return ncclSuccess;
 }
 
+void file_nearest(const char *path, char nearest[PATH_MAX]) {
+  snprintf(nearest, PATH_MAX, "%s%s", path[0] == '/' ? "/" : "./", path);
+  for (char *slash; access(nearest, F_OK) != 0 && (slash = strrchr(nearest + 1, '/'));) *slash = 0;
+}
+
 /* A file server may keep open() waiting, so this cannot use DESCRIPTOR_OPEN. */
 ncclResult_t file_create(const char *path, int *fd) {
   *fd = -1;

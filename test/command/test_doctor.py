@@ -42,11 +42,18 @@ class Doctor(Case):
         for name, value, cause in [
             ("NCCL_BUFFSIZE", "lots", "cannot use NCCL_BUFFSIZE=lots"),
             ("NCCL_SOCKET_IFNAME", "=absent0", "absent0"),
+            ("LOCKSTEP_TRACE", "/dev/null/traces", "cannot be written: Not a directory"),
             ("NCCL_NET", "IB", "NCCL_NET=IB fails init"),
         ]:
             self.assertIn(cause, texts(self.examine(status=1, **{name: value}), "problem"))
         host = self.examine(status=1, LOCKSTEP_DEVICE="gpu", CUDA_VISIBLE_DEVICES="")
         self.assertIn("LOCKSTEP_DEVICE=gpu fails init", texts(host, "problem"))
+
+    def test_checks_folders_without_making_them(self):
+        host = self.examine(LOCKSTEP_TRACE="new/traces", LOCKSTEP_REPORTS="/dev/null")
+        self.assertIn("LOCKSTEP_REPORTS=/dev/null cannot be written", texts(host, "warning"))
+        self.assertFalse((self.folder / "new").exists())
+        self.assertIn("--root absent", self.lockstep("doctor", "--root", "absent", status=2)[1])
 
     def test_names_low_limits(self):
         script = 'ulimit -n 100; ulimit -l 64; exec "$0" doctor --timeout 100'

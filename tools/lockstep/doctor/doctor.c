@@ -1,4 +1,5 @@
 /* `lockstep doctor`. Its report is {healthy, hosts, matrices, findings}, as JSON or as text. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -50,6 +51,8 @@ static struct request read_request(int argc, char **argv) {
           "Exit status: 0 no problem, 1 a problem, 2 wrong usage.",
       .flags = flags};
   command_parse(&syntax, argc, argv);
+  if (request.root[0] && access(request.root, X_OK) != 0)
+    command_fail(EXIT_USAGE, "cannot use --root %s: %s", request.root, strerror(errno));
   request.timeout = command_integer("--timeout", timeout, 1, 3600);
   return request;
 }

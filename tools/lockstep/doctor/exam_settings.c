@@ -1,4 +1,5 @@
 /* The settings in force, where each comes from, and what init would say of them. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include "command.h"
 #include "doctor/exam.h"
 #include "doctor/trial.h"
+#include "os/file.h"
 
 /* These differ between the hosts of a sound job. */
 static const char *const personal[] = {"NCCL_HOSTID", "NCCL_DEBUG_FILE", "NCCL_COMM_ID",
@@ -135,8 +137,23 @@ static void add_traits(struct exam *exam) {
   }
 }
 
+static void check_folder(struct exam *exam, const char *name, const char *folder,
+                         enum level level) {
+  if (!folder[0] || strcmp(folder, SETTING_AUTO_FOLDER) == 0) return;
+  char nearest[PATH_MAX];
+  file_nearest(folder, nearest);
+  char *inside = command_format("%s/.", nearest);
+  if (access(inside, W_OK | X_OK) != 0) {
+    findings_add(exam->findings, level, "settings", "Name a folder that the job can write in.",
+                 "%s=%s cannot be written: %s", name, folder, strerror(errno));
+  }
+  free(inside);
+}
+
 void exam_settings(struct exam *exam) {
   list_given(exam);
   read_as_init_does(exam);
+  check_folder(exam, "LOCKSTEP_TRACE", exam->settings.trace, LEVEL_PROBLEM);
+  check_folder(exam, "LOCKSTEP_REPORTS", exam->settings.reports, LEVEL_WARNING);
   add_traits(exam);
 }
