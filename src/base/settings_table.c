@@ -139,11 +139,11 @@ const struct setting settings_table[] = {
            "disagreement and 15 minutes after a lost peer."},
 
   {.names = {"LOCKSTEP_REPORTS"}, FIELD(reports, folder), NO_FOLDER, .preset = SETTING_AUTO_FOLDER,
-   .help = "Where a job that fails or waits long saves [reports](status.md#saved-reports). `auto` "
+   .help = "Where a job that fails or waits long saves reports for `lockstep status`. `auto` "
            "is `$XDG_STATE_HOME/lockstep`, or else `~/.local/state/lockstep`."},
 
   {.names = {"LOCKSTEP_TRACE"}, FIELD(trace, folder), NO_FOLDER, .preset = "off",
-   .help = "Where each rank records its calls, for [`lockstep trace`](status.md#traces)."},
+   .help = "Where each rank records its calls, for `lockstep trace`."},
 
   {.names = {"NCCL_NET"}, CONFIG_TEXT(netName), FIELD(network, choice), .preset = "auto",
    WORDS(WORD("auto", NETWORK_AUTO), WORD("IB", NETWORK_IB), WORD("Socket", NETWORK_SOCKET)),
@@ -220,7 +220,7 @@ const struct setting settings_table[] = {
 
   {.names = {"LOCKSTEP_PORTS"}, FIELD(ports, ports), .preset = "any",
    .help = "The TCP ports at which this process may listen, besides that of NCCL_COMM_ID. "
-           "[Networks](networks.md#ports) says how many a job needs."},
+           "`docs/networks.md` says how many a job needs."},
 
   {.names = {"NCCL_HOSTID"}, FIELD(host_id, text),
    .help = "Replaces the host's identity. Ranks whose values differ are on different hosts."},
