@@ -215,11 +215,13 @@ std::string ask_desk(pid_t pid, const std::string &request) {
   return answer;
 }
 
+constexpr uid_t kOtherUser = 54321;
+
+void become_other() {
+  if (setuid(kOtherUser) != 0) throw std::runtime_error("another user's id");
+}
+
 TEST(HostStatus, OtherUsersAndJunkGetNoAnswer) {
-  constexpr uid_t kOtherUser = 54321;
-  auto become_other = [] {
-    if (setuid(kOtherUser) != 0) throw std::runtime_error("another user's id");
-  };
   SKIP_IF_REFUSED(become_other);
   Noticeboard board;
   run_processes(Memory::host, 2, [&](Rank &rank) {
@@ -312,6 +314,26 @@ TEST(HostSavedStatus, SettingTurnsThemOffOrNamesAFolder) {
   });
 }
 
+TEST(HostSavedStatus, OtherUsersFoldersAndFilesAreLeftAlone) {
+  SKIP_IF_REFUSED(become_other);
+  run_processes(Memory::host, 2, [](Rank &rank) {
+    const std::string mine = scratch("mine"), theirs = scratch("theirs");
+    if (rank.is_last()) {
+      EXPECT_EQ(mkdir(theirs.c_str(), 0700), 0);
+      EXPECT_EQ(chown(theirs.c_str(), kOtherUser, kOtherUser), 0);
+    }
+    set_env("XDG_STATE_HOME", rank.is_last() ? theirs : mine);
+    expect_disagreement(rank, {1000}, {999}, {});
+    rank.barrier();
+    if (rank.is_last()) return;
+    const std::string folder = mine + "/lockstep";
+    await_output([&] { return lockstep({"status", folder}); }, "^ranks disagree", {});
+    EXPECT_EQ(files_like(theirs + "/*"), Words{});
+    EXPECT_EQ(chown(files_like(folder + "/*").at(0).c_str(), kOtherUser, kOtherUser), 0);
+    expect_outcome(lockstep({"status", folder}), 3, {"there is no report"});
+  });
+}
+
 // Files of the first format, which every later release must open. Never change them.
 std::string stored(const std::string &name) {
   return build_path("share/stored/" + name);
@@ -384,12 +406,15 @@ TEST_ON_BOTH(Trace, HasCallsAndReplaysAndNamesTheLateRank) {
     comm.destroy();
     rank.barrier();
     if (rank.number() != 0) return;
+    EXPECT_EQ(symlink("elsewhere", (folder + "/timeline.json").c_str()), 0);
     Outcome outcome = lockstep({"trace", folder, "--late=50000"});
     expect_outcome(outcome, 0, {"of 8 collectives", "27 calls of 3 ranks"});
     EXPECT_TRUE(matches(lines_of(outcome.output).at(0), "^rank 1 .* is late most often"));
     std::string timeline = read_file(folder + "/timeline.json");
     EXPECT_EQ(occurrences(timeline, "AllReduce count=1000 float32 sum"), 3 * 2 * kRounds);
     EXPECT_EQ(occurrences(timeline, "unfinished"), 0);
+    EXPECT_TRUE(files_like(folder + "/elsewhere").empty());
+    EXPECT_EQ(mode_of(folder + "/timeline.json"), 0600U);
     EXPECT_EQ(mode_of(files_like(folder + "/*.trace").at(0)), 0600U);
   });
 }

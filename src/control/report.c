@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -96,7 +97,17 @@ static void prune(const char *folder) {
   if (count >= 0) free(entries);
 }
 
+/* Root may run with a user's HOME, and its folders there would lock that user out. */
+static bool is_anothers(const char *folder) {
+  char nearest[PATH_MAX];
+  struct stat facts;
+  file_nearest(folder, nearest);
+  return stat(nearest, &facts) == 0 && facts.st_uid != geteuid() && facts.st_uid != 0;
+}
+
 static ncclResult_t write_file(const struct draft *draft) {
+  if (!draft->is_asked_for && is_anothers(draft->folder))
+    return error_set(ncclSystemError, "%s is in another user's folder", draft->folder);
   int fd;
   TRY(file_create(draft->path, &fd));
   ncclResult_t result = file_write(fd, draft->snapshot, draft->bytes);

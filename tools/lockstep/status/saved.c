@@ -2,10 +2,12 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "control/report.h"
@@ -41,12 +43,17 @@ static void sort(struct shelf *shelf) {
   if (shelf->count > 0) qsort(shelf->files, shelf->count, sizeof *shelf->files, compare_files);
 }
 
-static struct shelf read_folder(const char *folder) {
+/* In a shared folder, anyone can leave a report. Those of the reader count, and those of `owner`.
+ */
+static struct shelf read_folder(const char *folder, uid_t owner) {
   struct shelf shelf = {0};
   DIR *listing = opendir(folder);
   for (const struct dirent *entry; listing && (entry = readdir(listing));) {
     int64_t time = report_time_of(entry->d_name);
-    if (time < 0 || (entry->d_type != DT_REG && entry->d_type != DT_UNKNOWN)) continue;
+    struct stat facts;
+    if (time < 0 || fstatat(dirfd(listing), entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !S_ISREG(facts.st_mode) || (facts.st_uid != geteuid() && facts.st_uid != owner))
+      continue;
     shelf.files = command_grow(shelf.files, shelf.count, sizeof *shelf.files);
     shelf.files[shelf.count++] =
         (struct saved_file){.path = command_format("%s/%s", folder, entry->d_name), .time = time};
@@ -94,10 +101,11 @@ static void add_neighbours(struct picture *picture, struct shelf *shelf, int64_t
   picture_finish(picture);
 }
 
-static struct shelf read_folder_of(const char *path) {
+static struct shelf read_folder_of(const char *path, uid_t owner) {
   const char *slash = strrchr(path, '/');
   char *folder = command_format("%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
-  struct shelf shelf = report_time_of(basename(path)) < 0 ? (struct shelf){0} : read_folder(folder);
+  struct shelf shelf =
+      report_time_of(basename(path)) < 0 ? (struct shelf){0} : read_folder(folder, owner);
   free(folder);
   return shelf;
 }
@@ -107,7 +115,8 @@ size_t saved_load(struct picture *picture, const char *path) {
   if (stat(path, &facts) != 0)
     command_fail(EXIT_UNABLE, "cannot read %s: %s", path, strerror(errno));
   bool is_folder = S_ISDIR(facts.st_mode);
-  struct shelf shelf = is_folder ? read_folder(path) : read_folder_of(path);
+  struct shelf shelf =
+      is_folder ? read_folder(path, facts.st_uid) : read_folder_of(path, facts.st_uid);
   if (is_folder && shelf.count == 0) command_fail(EXIT_UNABLE, "there is no report in %s", path);
   if (is_folder) path = shelf.files[0].path;
   struct saved_file asked = {.path = command_format("%s", path)};
@@ -149,7 +158,8 @@ static void list_incident(json_t *list, struct shelf *shelf, struct saved_file *
 
 json_t *saved_list(const char *folder, size_t most) {
   json_t *list = json_array();
-  struct shelf shelf = read_folder(folder);
+  struct stat facts;
+  struct shelf shelf = read_folder(folder, stat(folder, &facts) == 0 ? facts.st_uid : geteuid());
   for (struct saved_file *newest;
        json_array_size(list) < most && (newest = find_newest_unlisted(&shelf));) {
     struct picture picture = {0};

@@ -99,7 +99,11 @@ static int show_saved(const char *given, bool as_json) {
 }
 
 static int tell_of_no_job(int pid, bool as_json) {
-  if (pid) command_fail(EXIT_UNABLE, "no process of yours with pid %d has a communicator", pid);
+  if (pid)
+    command_fail(EXIT_UNABLE,
+                 "no process of yours with pid %d has a communicator. Give a rank's pid, not its "
+                 "launcher's, or leave out --pid",
+                 pid);
   char folder[PATH_MAX];
   json_t *list = as_json ? NULL : list_saved(NULL, folder, HINTED_INCIDENTS);
   if (json_array_size(list) > 0) {

@@ -1,6 +1,9 @@
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "commands.h"
@@ -99,6 +102,13 @@ static void print_json(const struct timeline *timeline, const char *verdict, con
                        (json_int_t)timeline->other_jobs, "ranks", ranks));
 }
 
+/* The folder may be shared, so what has this name may be another user's link. */
+static FILE *replace_privately(const char *path) {
+  unlink(path);
+  int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  return fd < 0 ? NULL : fdopen(fd, "w");
+}
+
 int trace_command(int argc, char **argv) {
   bool as_json = false;
   bool takes_all = false;
@@ -124,7 +134,7 @@ int trace_command(int argc, char **argv) {
   late_align_clocks(&timeline);
   late_count(&timeline, least);
   char *path = output ? command_format("%s", output) : command_format("%s/timeline.json", folder);
-  timeline_write(&timeline, path);
+  timeline_write(&timeline, output ? fopen(path, "we") : replace_privately(path), path);
   /* From here on, lanes no longer find their workers. */
   qsort(timeline.workers, timeline.worker_count, sizeof *timeline.workers, compare_workers);
   char verdict[LINE_BYTES];

@@ -101,8 +101,8 @@ static void find_bounds(struct writer *writer, const struct lane *lane) {
   }
 }
 
-void timeline_write(const struct timeline *timeline, const char *path) {
-  struct writer writer = {timeline, fopen(path, "we"), .origin = INT64_MAX};
+void timeline_write(const struct timeline *timeline, FILE *file, const char *path) {
+  struct writer writer = {timeline, file, .origin = INT64_MAX};
   if (!writer.file) command_fail(EXIT_UNABLE, "cannot write %s: %s", path, strerror(errno));
   const struct lane *end = timeline->lanes + timeline->lane_count;
   for (const struct lane *lane = timeline->lanes; lane < end; lane++) find_bounds(&writer, lane);

@@ -2,7 +2,9 @@
  * worker, with a thread for each of its communicators. */
 #pragma once
 
+#include <stdio.h>
+
 #include "trace/read.h"
 
-/* Exits if it cannot. */
-void timeline_write(const struct timeline *timeline, const char *path);
+/* Closes the file. Exits if that is NULL or cannot be written. */
+void timeline_write(const struct timeline *timeline, FILE *file, const char *path);
