@@ -18,8 +18,12 @@ int64_t clock_wall(void) {
   return read_clock(CLOCK_REALTIME);
 }
 
+struct timespec clock_timespec(int64_t time) {
+  return (struct timespec){time / SECOND, time % SECOND};
+}
+
 void clock_sleep(int64_t duration) {
-  struct timespec left = {.tv_sec = duration / SECOND, .tv_nsec = duration % SECOND};
+  struct timespec left = clock_timespec(duration);
   while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
 }
 

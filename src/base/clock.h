@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)
@@ -12,6 +13,8 @@ int64_t clock_now(void);
 
 /* Since 1970, for files and for people. It may jump. */
 int64_t clock_wall(void);
+
+struct timespec clock_timespec(int64_t time);
 
 void clock_sleep(int64_t duration);
 

@@ -36,7 +36,7 @@ static void write_line(int fd, struct text *line) {
   while (write(fd, line->buffer, line->length + 1) < 0 && errno == EINTR) continue;
 }
 
-static void write_to_stderr(const char *message) {
+void log_tell(const char *message) {
   char buffer[WARNING_BYTES];
   struct text line = text_begin(buffer, sizeof buffer);
   text_add(&line, "lockstep: %s", message);
@@ -71,7 +71,7 @@ static int open_output(const char *pattern) {
   char message[INFO_LINE_BYTES];
   snprintf(message, sizeof message, "cannot open NCCL_DEBUG_FILE %.512s: %s. Logging to stdout.",
            path, strerror(errno));
-  write_to_stderr(message);
+  log_tell(message);
   return STDOUT_FILENO;
 }
 
@@ -170,7 +170,7 @@ void log_warn_at(const char *file, int line, const char *format, ...) {
   va_start(arguments, format);
   text_add_list(&text, format, arguments);
   va_end(arguments);
-  write_to_stderr(message);
+  log_tell(message);
   if (!level_enabled(DEBUG_WARN)) return;
 
   char buffer[WARNING_BYTES];
@@ -180,16 +180,6 @@ void log_warn_at(const char *file, int line, const char *format, ...) {
   add_prefix(&text, DEBUG_WARN);
   text_add(&text, "%s:%d NCCL WARN %s", slash ? slash + 1 : file, line, message);
   write_line(edition->output, &text);
-}
-
-void log_tell(const char *format, ...) {
-  char message[ERROR_TEXT_BYTES];
-  struct text text = text_begin(message, sizeof message);
-  va_list arguments;
-  va_start(arguments, format);
-  text_add_list(&text, format, arguments);
-  va_end(arguments);
-  write_to_stderr(message);
 }
 
 void log_set_device(int device) {

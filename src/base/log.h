@@ -34,7 +34,7 @@ void log_warn_at(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Something that the user has asked to be told: to stderr alone. */
-void log_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void log_tell(const char *message);
 
 /* Reads the settings for logging again. */
 void log_restart(void);

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "os/thread.h"
@@ -104,8 +105,11 @@ void announce_init(const struct settings *settings, uint32_t rank, uint32_t rank
     struct program program = this_program();
     announce_record(settings->announce_file, ANNOUNCE_SERVED, getpid(), program.name, path);
     if (settings->announces) {
-      log_tell("%s (host %s, pid %d, rank %u of %u) is served by %s", program.name, log_host(),
-               getpid(), rank, ranks, path);
+      char message[ERROR_TEXT_BYTES];
+      struct text text = text_begin(message, sizeof message);
+      text_add(&text, "%s (host %s, pid %d, rank %u of %u) is served by %s", program.name,
+               log_host(), getpid(), rank, ranks, path);
+      log_tell(message);
     }
   }
   warn_of_other(settings);

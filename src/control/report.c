@@ -154,8 +154,7 @@ static void hand_over(struct draft *draft, int64_t patience) {
     free(draft);
     return;
   }
-  int64_t deadline = clock_wall() + patience;
-  struct timespec until = {deadline / SECOND, deadline % SECOND};
+  struct timespec until = clock_timespec(clock_wall() + patience);
   if (pthread_timedjoin_np(writer, NULL, &until) != 0) pthread_detach(writer);
 }
 

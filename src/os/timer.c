@@ -13,6 +13,6 @@ ncclResult_t timer_open(int *timer) {
 
 void timer_set(int timer, int64_t deadline) {
   struct itimerspec setting = {0};
-  if (deadline != NEVER) setting.it_value = (struct timespec){deadline / SECOND, deadline % SECOND};
+  if (deadline != NEVER) setting.it_value = clock_timespec(deadline);
   timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, NULL);
 }

@@ -58,8 +58,7 @@ bool proxy_count(struct proxy *proxy, struct connection *connection, struct traf
 
 bool proxy_glance(struct proxy *proxy, const struct connection *connection,
                   struct traffic *traffic) {
-  int64_t deadline = clock_wall() + GLANCE_PATIENCE;
-  struct timespec until = {deadline / SECOND, deadline % SECOND};
+  struct timespec until = clock_timespec(clock_wall() + GLANCE_PATIENCE);
   if (pthread_mutex_timedlock(&proxy->turning, &until) != 0) return false;
   *traffic = connection->transport->count(connection);
   pthread_mutex_unlock(&proxy->turning);

@@ -88,12 +88,11 @@ static void read_ledger(FILE *ledger, const struct tally *tally) {
     char *rest = line, *fields[4];
     for (int i = 0; i < 4; i++) fields[i] = strsep(&rest, "\t\n");
     if (!fields[3]) continue;
-    announce_record(tally->outer_ledger, fields[0], (pid_t)strtol(fields[1], NULL, 10), fields[2],
-                    fields[3]);
-    json_array_append_new(
-        strcmp(fields[0], ANNOUNCE_SERVED) == 0 ? tally->served : tally->others,
-        json_pack("{si so so}", "pid", (int)strtol(fields[1], NULL, 10), "program",
-                  json_text(fields[2]), "library", json_text(fields[3])));
+    pid_t pid = (pid_t)strtol(fields[1], NULL, 10);
+    announce_record(tally->outer_ledger, fields[0], pid, fields[2], fields[3]);
+    json_array_append_new(strcmp(fields[0], ANNOUNCE_SERVED) == 0 ? tally->served : tally->others,
+                          json_pack("{si so so}", "pid", pid, "program", json_text(fields[2]),
+                                    "library", json_text(fields[3])));
   }
   free(line);
 }
@@ -111,10 +110,9 @@ static void warn_of_none(const char *headline) {
 static bool conclude(const struct tally *tally, int status) {
   size_t served = json_array_size(tally->served), others = json_array_size(tally->others);
   if (others > 0) {
-    terminal_print(stderr, STYLE_WARNING,
-                   "lockstep: %zu process%s used a second NCCL, such as %s\n", others,
-                   others == 1 ? "" : "es",
-                   json_string_value(json_object_get(json_array_get(tally->others, 0), "library")));
+    terminal_print(
+        stderr, STYLE_WARNING, "lockstep: %zu process%s used a second NCCL, such as %s\n", others,
+        others == 1 ? "" : "es", json_text_at(json_array_get(tally->others, 0), "library"));
   }
   /* A program that has failed may not have come that far, and has its own things to say. */
   if (served == 0 && status == 0) {

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -97,7 +96,7 @@ static bool has_ended(pid_t ward, int *status) {
 
 static bool has_reached(pid_t ward, const siginfo_t *sent) {
   /* A scheduler signals a job's processes one by one. */
-  nanosleep(&(struct timespec){0, 50 * MILLISECOND}, NULL);
+  clock_sleep(50 * MILLISECOND);
   end_witness();
   start_witness();
   int number = sent->si_signo;
@@ -113,7 +112,8 @@ bool ward_await(pid_t ward, int64_t deadline, int *status) {
     int64_t left = clock_earlier(deadline - clock_now(), 3600 * SECOND);
     if (left <= 0) return false;
     siginfo_t sent;
-    int number = sigtimedwait(&awaited, &sent, &(struct timespec){left / SECOND, left % SECOND});
+    struct timespec patience = clock_timespec(left);
+    int number = sigtimedwait(&awaited, &sent, &patience);
     if (number < 0 || number == SIGCHLD) continue;
     if (!has_reached(ward, &sent)) kill(ward, number);
   }
