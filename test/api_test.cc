@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "support/belongings.h"
 #include "support/call.h"
 #include "support/route.h"
 
@@ -264,14 +265,6 @@ TEST(HostLog, SubsystemsFilterLines) {
   });
 }
 
-size_t shared_mappings() {
-  size_t count = 0;
-  for (const std::string &line : lines_of(read_file("/proc/self/maps"))) {
-    if (line.find("memfd:") != std::string::npos) count++;
-  }
-  return count;
-}
-
 // Ends one communicator in each way: by Destroy, by Abort, and by failing to create it.
 void cycle(Rank &rank) {
   for_each_transport(rank, [&](Transport) {
@@ -292,13 +285,9 @@ void cycle(Rank &rank) {
 TEST_ON_BOTH(Resources, NothingLeaksOverManyCommunicators) {
   run_processes(memory, 2, [](Rank &rank) {
     cycle(rank);
-    size_t descriptors = count_entries("/proc/self/fd");
-    size_t threads = count_entries("/proc/self/task");
-    size_t mappings = shared_mappings();
+    Belongings belongings;
     for (int round = 0; round < (rank.memory() == Memory::gpu ? 4 : 25); round++) cycle(rank);
-    EXPECT_TRUE(eventually([&] { return count_entries("/proc/self/fd") <= descriptors; }));
-    EXPECT_TRUE(eventually([&] { return count_entries("/proc/self/task") <= threads; }));
-    EXPECT_LE(shared_mappings(), mappings);
+    EXPECT_TRUE(belongings.have_not_grown());
   });
 }
 

@@ -7,30 +7,13 @@
 #include <thread>
 
 #include "doubles/scarce_system.h"
+#include "support/belongings.h"
 #include "support/init.h"
 #include "support/interpose.h"
 #include "support/preload.h"
 #include "support/route.h"
 
 namespace {
-
-// Shared memory has no name, so it is gone with its descriptors and mappings.
-class Belongings {
- public:
-  testing::AssertionResult are_as_before() const {
-    if (eventually([&] { return list() == before_; }, 30)) return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "from " << before_ << " to " << list();
-  }
-
- private:
-  static std::string list() {
-    return std::to_string(count_entries("/proc/self/fd")) + " descriptors, " +
-           std::to_string(count_entries("/proc/self/task")) + " threads and " +
-           std::to_string(occurrences(read_file("/proc/self/maps"), "/memfd:")) + " mappings";
-  }
-
-  std::string before_ = list();
-};
 
 // A sanitizer starts a thread of its own along with the first other.
 Belongings first_belongings() {
@@ -75,7 +58,7 @@ void fail_each_call(Transport transport, int victim) {
     EXPECT_GT(call, 30);
     // A meeting point that has failed itself may stay a minute, for a rank that it never seated.
     if (victim == 0 && rank.number() == 0) return;
-    EXPECT_TRUE(belongings.are_as_before());
+    EXPECT_TRUE(belongings.have_not_grown());
   });
 }
 
@@ -105,7 +88,7 @@ class Chaos {
       Belongings belongings = first_belongings();
       judge(live(rank));
       if (killer_.joinable()) killer_.join();
-      EXPECT_TRUE(belongings.are_as_before());
+      EXPECT_TRUE(belongings.have_not_grown());
     });
   }
 

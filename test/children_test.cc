@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "support/belongings.h"
 #include "support/polling.h"
 #include "support/route.h"
 #include "support/verdict.h"
@@ -532,16 +533,14 @@ TEST(HostChildren, MistakesHaveNcclsCodes) {
 TEST(HostChildren, NothingLeaks) {
   run_processes(Memory::host, 3, [](Rank &rank) {
     Comm parent(rank);
-    size_t descriptors = count_entries("/proc/self/fd");
-    size_t threads = count_entries("/proc/self/task");
+    Belongings belongings;
     for (int round = 0; round < 30; round++) {
       EXPECT_OK(ncclCommDestroy(split(parent, (rank.number() + round) % 3 == 0 ? -1 : 0, 0)));
       if (rank.number() != round % 3) {
         EXPECT_OK(ncclCommAbort(shrink(parent, {round % 3})));
       }
     }
-    EXPECT_TRUE(eventually([&] { return count_entries("/proc/self/fd") <= descriptors; }));
-    EXPECT_TRUE(eventually([&] { return count_entries("/proc/self/task") <= threads; }));
+    EXPECT_TRUE(belongings.have_not_grown());
   });
 }
 

@@ -1,9 +1,8 @@
 // A communicator's life: non-blocking init, Abort, Finalize, Revoke, Suspend, and the questions.
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 
+#include "support/belongings.h"
 #include "support/polling.h"
 #include "support/route.h"
 
@@ -142,8 +141,7 @@ TEST_ON_BOTH(AbortInit, OthersAreTold) {
 TEST(HostAbortInit, AtAnyMomentLeavesNothing) {
   run_processes(Memory::host, 2, [](Rank &rank) {
     Comm(rank).destroy();
-    size_t descriptors = count_entries("/proc/self/fd");
-    size_t threads = count_entries("/proc/self/task");
+    Belongings belongings;
     for (int round = 0; round < 60; round++) {
       ncclComm_t handle = start_init(rank.device(), rank.fresh_id(), 2, rank.number());
       if (round % 2 == rank.number()) {
@@ -153,8 +151,7 @@ TEST(HostAbortInit, AtAnyMomentLeavesNothing) {
       }
       EXPECT_OK(ncclCommAbort(handle));
     }
-    EXPECT_TRUE(eventually([&] { return count_entries("/proc/self/fd") <= descriptors; }));
-    EXPECT_TRUE(eventually([&] { return count_entries("/proc/self/task") <= threads; }));
+    EXPECT_TRUE(belongings.have_not_grown());
   });
 }
 
@@ -426,23 +423,13 @@ TEST_ON_BOTH(Suspend, GraphsAndMessagesOutlastIt) {
   });
 }
 
-int64_t free_gpu_bytes() {
-  void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  auto *ask = reinterpret_cast<int (*)(size_t *, size_t *)>(dlsym(driver, "cuMemGetInfo_v2"));
-  size_t free_bytes = 0;
-  size_t all_bytes = 0;
-  EXPECT_EQ(ask(&free_bytes, &all_bytes), 0);
-  return static_cast<int64_t>(free_bytes);
-}
-
 TEST(GpuSuspend, ReleasesWhatMemStatsSays) {
   SKIP_WITHOUT_GPU();
   run_alone(Memory::gpu, [](Rank &) {
     Devices devices = open_devices(Memory::gpu, 2);
     Comms comms = init_all(devices);
     check_in_group(comms, {1000});
-    devices[0]->select();
-    int64_t before = free_gpu_bytes();
+    int64_t before = devices[0]->free_bytes();
     int64_t promised = 0;
     EXPECT_OK(ncclGroupStart());
     for (Comm &comm : comms) {
@@ -451,7 +438,8 @@ TEST(GpuSuspend, ReleasesWhatMemStatsSays) {
       EXPECT_OK(ncclCommSuspend(comm.handle(), NCCL_SUSPEND_MEM));
     }
     EXPECT_OK(ncclGroupEnd());
-    EXPECT_GE(free_gpu_bytes() - before, promised * 9 / 10) << "or is another program on this GPU?";
+    EXPECT_GE(devices[0]->free_bytes() - before, promised * 9 / 10)
+        << "or is another program on this GPU?";
     EXPECT_OK(ncclGroupStart());
     for (Comm &comm : comms) EXPECT_OK(ncclCommResume(comm.handle()));
     EXPECT_OK(ncclGroupEnd());

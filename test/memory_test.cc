@@ -5,6 +5,7 @@
 #include <cstring>
 #include <thread>
 
+#include "support/belongings.h"
 #include "support/call.h"
 #include "support/route.h"
 
@@ -57,14 +58,6 @@ void check_window(Rank &rank, const std::string &verdict) {
   check_calls(comm);
   EXPECT_OK(ncclCommWindowDeregister(comm.handle(), window));
   check_calls(comm);
-}
-
-size_t count_shared_mappings() {
-  size_t count = 0;
-  for (const std::string &line : lines_of(read_file("/proc/self/maps"))) {
-    count += line.find("memfd:lockstep") != std::string::npos;
-  }
-  return count;
 }
 
 TEST_ON_BOTH(Memory, AllocAndFree) {

@@ -19,7 +19,7 @@ void *allocate(size_t bytes) {
 class HostDevice : public Device {
  public:
   explicit HostDevice(const DeviceOptions &options)
-      : Device(options.capacity), from_library_(options.from_library) {
+      : Device(options), from_library_(options.from_library) {
     void *block =
         from_library_ ? allocate_in_library(options.capacity) : allocate(options.capacity);
     if (block == nullptr) throw std::bad_alloc();

@@ -34,7 +34,11 @@ class Device {
   virtual void select() {}
   virtual bool is_selected() const { return true; }
 
+  // What no process uses of a GPU's memory.
+  virtual int64_t free_bytes() { return 0; }
+
   // All are non-blocking.
+  int streams() const { return stream_count_; }
   virtual cudaStream_t stream(int /*index*/) const { return nullptr; }
   virtual StreamState state(int /*index*/) { return StreamState::idle; }
 
@@ -52,12 +56,14 @@ class Device {
   // Returns an aligned offset. The space is used again once every lease has been released.
   size_t lease(size_t bytes);
   void release();
+  size_t leased() const { return used_; }
 
   static constexpr size_t kAlignment = 256;
   static size_t align(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
  protected:
-  explicit Device(size_t capacity) : capacity_(capacity) {}
+  explicit Device(const DeviceOptions &options)
+      : capacity_(options.capacity), stream_count_(options.streams) {}
   void adopt(void *memory, void *mirror);
   static void *allocate_in_library(size_t bytes);
 
@@ -65,6 +71,7 @@ class Device {
   uint8_t *memory_ = nullptr;
   uint8_t *mirror_ = nullptr;
   size_t capacity_;
+  int stream_count_;
   size_t used_ = 0;
   int leases_ = 0;
 };

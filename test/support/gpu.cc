@@ -42,7 +42,7 @@ CUcontext current_context() {
 // GPU under the other ranks of the process.
 class Gpu : public Device {
  public:
-  Gpu(int number, const DeviceOptions &options) : Device(options.capacity), number_(number) {
+  Gpu(int number, const DeviceOptions &options) : Device(options), number_(number) {
     if (options.own_context) {
       CUdevice device = 0;
       call_driver("cuInit", 0U);
@@ -71,6 +71,14 @@ class Gpu : public Device {
   void select() override { call_driver("cuCtxSetCurrent", context_); }
   bool is_selected() const override { return current_context() == context_; }
   cudaStream_t stream(int index) const override { return streams_[index]; }
+
+  int64_t free_bytes() override {
+    select();
+    size_t free = 0;
+    size_t total = 0;
+    CUDA_OK(cudaMemGetInfo(&free, &total));
+    return static_cast<int64_t>(free);
+  }
 
   StreamState state(int index) override {
     select();

@@ -260,6 +260,5 @@ void run_threads(Memory memory, int size, const RankBody &body) {
 
 // Without MPS, processes that share a GPU take turns, and every hop costs milliseconds.
 double job_deadline(Memory memory) {
-  if (const char *seconds = getenv("TEST_DEADLINE")) return strtod(seconds, nullptr);
-  return memory == Memory::gpu && !under_mps() ? 900 : 90;
+  return number_in_env("TEST_DEADLINE", memory == Memory::gpu && !under_mps() ? 900 : 90);
 }

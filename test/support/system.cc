@@ -63,6 +63,11 @@ void set_env(const std::string &name, const std::string &value) {
   checked(value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1), name);
 }
 
+double number_in_env(const char *name, double by_default) {
+  const char *text = getenv(name);
+  return text != nullptr ? std::stod(text) : by_default;
+}
+
 std::string read_file(const std::string &path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();

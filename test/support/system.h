@@ -16,6 +16,7 @@ bool eventually(const std::function<bool()> &condition, double seconds = 10);
 
 // An empty value removes the variable.
 void set_env(const std::string &name, const std::string &value);
+double number_in_env(const char *name, double by_default);
 
 std::string read_file(const std::string &path);
 void write_file(const std::string &path, const std::string &text);
