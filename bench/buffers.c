@@ -1,9 +1,16 @@
 #include "buffers.h"
 
-enum { LARGEST_ELEMENT = 8 };
+enum { LARGEST_ELEMENT = 8, ALIGNMENT = 256 };
+
+size_t buffers_stride(const Options *options, size_t bytes) {
+  bytes += ((size_t)options->misalignment + 1) * LARGEST_ELEMENT;
+  return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
 
 static size_t bytes_for(const Options *options) {
-  return options->max_bytes + ((size_t)options->misalignment + 1) * LARGEST_ELEMENT;
+  size_t bytes;
+  size_t stride = buffers_stride(options, options->max_bytes);
+  return __builtin_mul_overflow(stride, options->group_size, &bytes) ? PTRDIFF_MAX : bytes;
 }
 
 static char *allocate(const Team *team, const Rank *rank, int library, int side) {

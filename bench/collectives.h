@@ -18,8 +18,8 @@ typedef struct {
 
 /* One rank's arguments. */
 typedef struct {
-  const void *input;
-  void *output;
+  const char *input;
+  char *output;
   size_t count;
   ncclDataType_t type;
   ncclRedOp_t op;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "buffers.h"
 #include "fail.h"
 #include "kinds.h"
 
@@ -16,7 +17,7 @@ typedef struct {
   bool use_graph;
   int iterations;
   int input_blocks, output_blocks;
-  size_t element_bytes, block_bytes, period_bytes, offset;
+  size_t element_bytes, block_bytes, period_bytes, offset, stride;
   char *period; /* room for one */
 } Trial;
 
@@ -35,6 +36,12 @@ static char *input_of(const Trial *trial, const Rank *rank, int block) {
 static char *output_of(const Trial *trial, const Rank *rank, int block) {
   char *start = locate(trial, rank, SIDE_OUTPUT, trial->output_blocks < trial->input_blocks);
   return start + (size_t)block * trial->block_bytes;
+}
+
+/* Each call of a group has the same data, in its own part of the buffers. */
+static void fill(const Trial *trial, const Rank *rank, char *block, const char *period) {
+  for (int i = 0; i < trial->options->group_size; i++, block += trial->stride)
+    device_fill(&rank->device, block, trial->block_bytes, period, trial->period_bytes);
 }
 
 static char *input_period(const Rank *rank, int block) {
@@ -66,8 +73,7 @@ static char *expected_period(const Trial *trial, int round, const Rank *rank, in
 static void write_inputs(const Trial *trial) {
   FOR_EACH_RANK(rank, trial->team) {
     for (int block = 0; block < trial->input_blocks; block++) {
-      device_fill(&rank->device, input_of(trial, rank, block), trial->block_bytes,
-                  input_period(rank, block), trial->period_bytes);
+      fill(trial, rank, input_of(trial, rank, block), input_period(rank, block));
     }
   }
 }
@@ -79,8 +85,7 @@ static void prepare(const Trial *trial, int round) {
     for (int block = 0; block < written_blocks(trial, rank); block++) {
       char *poison = expected_period(trial, round, rank, block);
       for (size_t i = 0; i < trial->period_bytes; i++) poison[i] = (char)~poison[i];
-      device_fill(&rank->device, output_of(trial, rank, block), trial->block_bytes, poison,
-                  trial->period_bytes);
+      fill(trial, rank, output_of(trial, rank, block), poison);
     }
     for (pattern.block = 0; pattern.block < trial->input_blocks; pattern.block++) {
       pattern_input(&pattern, rank->number, input_period(rank, pattern.block));
@@ -93,9 +98,12 @@ static uint64_t count_wrong(const Trial *trial, int round) {
   uint64_t wrong = 0;
   FOR_EACH_RANK(rank, trial->team) {
     for (int block = 0; block < written_blocks(trial, rank); block++) {
-      wrong += device_count_wrong(&rank->device, output_of(trial, rank, block), trial->block_bytes,
-                                  expected_period(trial, round, rank, block), trial->period_bytes,
-                                  trial->element_bytes);
+      const char *expected = expected_period(trial, round, rank, block);
+      char *output = output_of(trial, rank, block);
+      for (int i = 0; i < trial->options->group_size; i++, output += trial->stride) {
+        wrong += device_count_wrong(&rank->device, output, trial->block_bytes, expected,
+                                    trial->period_bytes, trial->element_bytes);
+      }
     }
   }
   return wrong;
@@ -135,13 +143,16 @@ static void call_with_scalar(const Trial *trial, Call call) {
   team_check(team, trial->library, api->ncclRedOpDestroy(call.op, call.comm), "ncclRedOpDestroy");
 }
 
-/* The iteration that is aimed: `calls` calls on each rank. */
-static void fire(const Trial *trial, int calls) {
+/* The iteration that is aimed: a group of calls on each rank. */
+static void fire(const Trial *trial) {
+  int calls = trial->options->group_size;
   const Team *team = trial->team;
   const Library *api = &team->job->libraries[trial->library];
   team_begin_group(team, trial->library, calls);
   for (int i = 0; i < calls; i++) {
     FOR_EACH_RANK(rank, team) {
+      if (i > 0) rank->call.input += trial->stride;
+      if (i > 0) rank->call.output += trial->stride;
       if (trial->test->op == KINDS_MULSUM) {
         call_with_scalar(trial, rank->call);
       } else {
@@ -153,14 +164,14 @@ static void fire(const Trial *trial, int calls) {
   team_end_group(team, trial->library, calls);
 }
 
-static void issue(const Trial *trial, int calls, int left) {
+static void issue(const Trial *trial, int left) {
   aim(trial, left);
-  fire(trial, calls);
+  fire(trial);
 }
 
-static void capture(const Trial *trial, int iterations, int calls) {
+static void capture(const Trial *trial, int iterations) {
   FOR_EACH_RANK(rank, trial->team) rank->device.ops->begin_capture(&rank->device);
-  for (int left = iterations; left-- > 0;) issue(trial, calls, left);
+  for (int left = iterations; left-- > 0;) issue(trial, left);
   FOR_EACH_RANK(rank, trial->team) rank->device.ops->end_capture(&rank->device);
 }
 
@@ -172,7 +183,7 @@ static void replay(const Trial *trial) {
 
 static void time_graph(const Trial *trial, double *seconds) {
   const Options *options = trial->options;
-  capture(trial, trial->iterations, options->group_size);
+  capture(trial, trial->iterations);
   team_barrier(trial->team);
   /* Ranks leave the barrier at different times, but they finish this untimed replay together. */
   replay(trial);
@@ -195,7 +206,7 @@ static void time_stream(const Trial *trial, double *seconds) {
     team_barrier(trial->team);
     double start = team_clock();
     for (int left = trial->iterations; left-- > 0;) {
-      issue(trial, trial->options->group_size, left);
+      issue(trial, left);
       if (trial->options->blocking) team_wait(trial->team, trial->library);
     }
     double enqueued = team_clock();
@@ -214,7 +225,7 @@ static void time_host(const Trial *trial, double *seconds) {
       write_inputs(trial);
       aim(trial, --left);
       double start = team_clock();
-      fire(trial, trial->options->group_size);
+      fire(trial);
       seconds[repeat] += team_clock() - start;
     }
   }
@@ -233,7 +244,7 @@ double measure_median(double *values, int count) {
 static double time_one_call(const Trial *trial) {
   const Options *options = trial->options;
   team_barrier(trial->team);
-  for (int left = options->warmups; left-- > 0;) issue(trial, options->group_size, left);
+  for (int left = options->warmups; left-- > 0;) issue(trial, left);
   team_wait(trial->team, trial->library);
 
   double seconds[OPTIONS_MAX_REPEATS];
@@ -253,7 +264,7 @@ static uint64_t check(const Trial *trial) {
   uint64_t worst = trial->placement == OUT_OF_PLACE ? count_wrong(trial, 0) : 0;
   if (trial->use_graph) {
     /* What a library wrongly fixes at capture is still right in the first replay. */
-    capture(trial, 1, 1);
+    capture(trial, 1);
     team_barrier(trial->team);
     replay(trial);
     team_wait(trial->team, trial->library);
@@ -261,7 +272,7 @@ static uint64_t check(const Trial *trial) {
   for (int round = 1; round <= trial->options->checks; round++) {
     prepare(trial, round);
     team_barrier(trial->team);
-    trial->use_graph ? replay(trial) : issue(trial, 1, 0);
+    trial->use_graph ? replay(trial) : issue(trial, 0);
     team_wait(trial->team, trial->library);
     uint64_t wrong = count_wrong(trial, round);
     if (wrong > worst) worst = wrong;
@@ -317,6 +328,7 @@ Measurement measure(const Team *team, const Case *test, int library, Placement p
                  .block_bytes = test->count * element,
                  .period_bytes = period * element,
                  .offset = (size_t)options->misalignment * element,
+                 .stride = buffers_stride(options, test->size),
                  .period = calloc_or_fail(period + 1, element)};
   prepare(&trial, 0);
   Measurement mine = {.seconds = time_one_call(&trial)};
