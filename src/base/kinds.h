@@ -30,7 +30,7 @@ enum protocol { PROTOCOL_LL, PROTOCOL_SIMPLE, PROTOCOL_COUNT };
 
 enum {
   /* Raised with every change to what ranks send each other. */
-  WIRE_VERSION = 3,
+  WIRE_VERSION = 4,
   MAX_RANKS = 1 << 17,
   MAX_CHANNELS = 64,
 };

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "os/descriptor.h"
 #include "os/thread.h"
+#include "transport/hands.h"
 
 /* How long the proxy keeps polling after the last sign of work. */
 #define SPIN_DURING_CALL (200 * MILLISECOND)
@@ -30,17 +31,31 @@ struct proxy {
   atomic_bool has_graphs;
   atomic_bool is_asleep;
   atomic_bool stops;
-  bool has_hung_up; /* this and the rest under `turning` */
-  uint32_t count;
+  struct hands hands;
+  bool has_hung_up; /* this and the rest change under `turning` */
+  uint32_t wanted_hands;
+  atomic_uint count;
   struct connection *connections[];
 };
 
-bool proxy_turn(struct proxy *proxy) {
-  if (pthread_mutex_trylock(&proxy->turning) != 0) return false;
+static bool turn(const struct proxy *proxy, bool is_hand) {
   bool moved = false;
   for (uint32_t i = 0; i < proxy->count; i++) {
-    moved |= proxy->connections[i]->transport->progress(proxy->connections[i]);
+    struct connection *connection = proxy->connections[i];
+    if (!is_hand || connection->hands > 0) moved |= connection->transport->progress(connection);
   }
+  return moved;
+}
+
+static bool turn_by_hand(void *proxy) {
+  return turn(proxy, true);
+}
+
+bool proxy_turn(struct proxy *proxy) {
+  if (pthread_mutex_trylock(&proxy->turning) != 0) return false;
+  int64_t began = proxy->wanted_hands ? clock_now() : 0;
+  bool moved = turn(proxy, false);
+  if (moved && began) hands_note_turn(&proxy->hands, began, proxy->wanted_hands);
   pthread_mutex_unlock(&proxy->turning);
   return moved;
 }
@@ -142,7 +157,9 @@ void proxy_expect_replays(struct proxy *proxy) {
 
 void proxy_add(struct proxy *proxy, struct connection *connection) {
   pthread_mutex_lock(&proxy->turning);
-  proxy->connections[proxy->count++] = connection;
+  proxy->connections[proxy->count] = connection;
+  proxy->count++; /* only now may a hand see it */
+  proxy->wanted_hands = (uint32_t)larger(proxy->wanted_hands, connection->hands);
   if (proxy->has_hung_up) connection->transport->hang_up(connection);
   pthread_mutex_unlock(&proxy->turning);
   bell_ring(proxy->bell);
@@ -152,8 +169,11 @@ ncclResult_t proxy_start(struct proxy **proxy, uint32_t capacity, bool serves_gp
                          const struct status *status) {
   struct proxy *made = malloc(sizeof *made + capacity * sizeof(struct connection *));
   if (!made) return error_system("cannot allocate memory");
-  *made = (struct proxy){
-      .status = status, .serves_gpu = serves_gpu, .turning = PTHREAD_MUTEX_INITIALIZER, .bell = -1};
+  *made = (struct proxy){.status = status,
+                         .serves_gpu = serves_gpu,
+                         .turning = PTHREAD_MUTEX_INITIALIZER,
+                         .bell = -1,
+                         .hands = HANDS_OF(turn_by_hand, made)};
   ncclResult_t result = bell_open(&made->bell);
   if (result == ncclSuccess) result = thread_start(&made->thread, "lockstep proxy", serve, made);
   if (result == ncclSuccess) {
@@ -182,6 +202,7 @@ void proxy_stop(struct proxy *proxy) {
   proxy->stops = true;
   bell_ring(proxy->bell);
   pthread_join(proxy->thread, NULL);
+  hands_stop(&proxy->hands);
   proxy_hang_up(proxy);
   descriptor_close(&proxy->bell);
   free(proxy);

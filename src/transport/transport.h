@@ -33,6 +33,7 @@ struct connection {
   struct nics *nics;
   const struct profile *peer;
   bool is_late;      /* made after init */
+  uint32_t hands;    /* how many more threads may run `progress` beside the proxy's, at any time */
   const char *route; /* the devices at both ends, this one first, in words; may be NULL */
   struct link_ends ends;
   struct link_ends proxy_ends; /* the same for the CPU, with a proxy or in shared memory */
