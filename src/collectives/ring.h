@@ -53,9 +53,10 @@ SHARED uint32_t ring_rounds(const struct job *job, uint32_t channel) {
 }
 
 SHARED struct ring_turn ring_turn_of(const struct job *job, uint32_t channel, uint32_t index) {
-  uint32_t first_tile = index / (2 * ring_steps(job)) * 2;
+  uint32_t tiles = job_tiles(job, channel / ring_lanes(job));
+  uint32_t first_tile = tiles > 2 ? index / (2 * ring_steps(job)) * 2 : 0;
   uint32_t round = index - first_tile * ring_steps(job);
-  bool is_pair = first_tile + 1 < job_tiles(job, channel / ring_lanes(job));
+  bool is_pair = first_tile + 1 < tiles;
   struct ring_turn turn = {first_tile, 1U + is_pair, round, first_tile + (round & is_pair),
                            round >> is_pair};
   return turn;
@@ -67,7 +68,9 @@ SHARED void ring_find_piece(const struct job *job, uint32_t channel, struct ring
   const struct place *place = &job->place;
   uint32_t lanes = ring_lanes(job);
   bool gathers = job->collective == COLLECTIVE_ALL_GATHER;
-  uint32_t piece = (place->position + 2 * place->teams - turn.step - !gathers) % place->teams;
+  uint32_t piece = place->position + 2 * place->teams - turn.step - !gathers;
+  if (piece >= 2 * place->teams) piece -= place->teams;
+  if (piece >= place->teams) piece -= place->teams;
   move->at = (uint64_t)((turn.tile * job->channels + channel) / lanes) * job->tile_bytes;
   if (ring_laps(job) == 2) {
     move->at += job_piece_at(job, SPREAD_PIECES, piece);

@@ -199,8 +199,8 @@ SHARED void lane_begin(struct lane *lane, const struct track *track, struct stat
 }
 
 /* Says whether there is a piece to send and room for it. LL is signed at once, so that the peer
- * starts to look for the words while they are written. The acquire pairs with the peer's
- * lane_give_credit. */
+ * starts to look for the words while they are written. On a host the acquire pairs with the
+ * store in the peer's lane_give_credit; a GPU's loads are over before that store. */
 SHARED bool lane_can_send(struct lane *lane, const struct track *track, struct haul *haul) {
   const struct cursor *out = &lane->out;
   if (cursor_is_done(out)) return false;

@@ -55,7 +55,8 @@ static uint32_t net_chunk(const struct settings *settings, uint32_t wish) {
 
 void transfer_plan(struct plan plans[FABRIC_COUNT], const struct census *census,
                    uint32_t host_ranks, const struct settings *settings) {
-  /* Only Simple can hold TRANSFER_EAGER_BYTES, so NCCL_PROTO cannot take it away. */
+  /* Within a host a link must hold 512 KiB without its receiver. Only Simple can, so NCCL_PROTO
+   * cannot take it away. */
   uint32_t protocols = 1U << PROTOCOL_SIMPLE;
   for (enum collective i = 0; i < COLLECTIVE_COUNT; i++) protocols |= plan_protocols(settings, i);
   for (uint32_t fabric = 0; fabric < FABRIC_COUNT; fabric++) {

@@ -4,9 +4,6 @@
 
 #include "collectives/transfer.h"
 
-/* Within a host, a link holds a message of this size without its receiver. */
-enum { TRANSFER_EAGER_BYTES = 512 << 10 };
-
 /* A plan for links over each fabric. `host_ranks` share this rank's host, and it counts too. */
 void transfer_plan(struct plan plans[FABRIC_COUNT], const struct census *census,
                    uint32_t host_ranks, const struct settings *settings);

@@ -145,12 +145,10 @@ static bool feeds(const struct request *writer, const struct request *reader) {
          overlap(writer->output, writer->output_bytes, reader->factor.pointer, factor_bytes);
 }
 
-/* Whether it matters which of two calls goes first. Where a call is repeated, the same threads
- * write the same places. */
+/* Whether it matters which of two calls goes first. */
 static bool interfere(const struct request *a, const struct request *b) {
-  bool repeats = a->output == b->output && is_same_call(&a->call, &b->call);
   return feeds(a, b) || feeds(b, a) ||
-         (!repeats && overlap(a->output, a->output_bytes, b->output, b->output_bytes));
+         overlap(a->output, a->output_bytes, b->output, b->output_bytes);
 }
 
 /* A launch's blocks go through its calls at their own pace. */

@@ -22,6 +22,8 @@ enum {
   LL_MOVER_WARPS = 16,
   LL_GENERAL_MOVER_WARPS = 8,
   LL_PIECES_AT_ONCE = 4,
+  RELAY_SQUADS = LINK_SLOTS, /* see ll_relay.cuh */
+  RELAY_MOVER_WARPS = LL_MOVER_WARPS / RELAY_SQUADS,
   /* These let the kernels below count in 32 bits, and those for one format load all sources at
      once. */
   BRIEF_BYTES = 1 << 24,
@@ -43,7 +45,7 @@ enum {
   X(broadcast_star, BROADCAST, ONE_SHOT, __VA_ARGS__) \
   X(broadcast_split, BROADCAST, TWO_SHOT, __VA_ARGS__)
 
-/* The same for ring and tree without teams, and for any number format. */
+/* The same for ring and tree without teams, for calls of any length and any number format. */
 #define PLAIN_KERNELS(X, ...)                               \
   X(all_reduce_ring, ALL_REDUCE, RING, __VA_ARGS__)         \
   X(all_gather_ring, ALL_GATHER, RING, __VA_ARGS__)         \

@@ -7,6 +7,7 @@
 // with a barrier at each bar, so nothing is reduced or passed on before it has been verified.
 #pragma once
 
+#include "device/barrier.cuh"
 #include "device/ferry.cuh"
 #include "device/ledger.cuh"
 #include "device/scribe.cuh"
@@ -38,6 +39,7 @@ class CheckedBlock {
         crossing_(crossing) {}
 
   __device__ __forceinline__ void run() const {
+    barrier_begin();
     wait_for_stream();
     if (threadIdx.x < WARP) {
       keep_links();
@@ -56,7 +58,7 @@ class CheckedBlock {
   };
 
   static __device__ __forceinline__ bool meet(bool well = true) {
-    return wait_for_warps<1>(SIMPLE_SERVICE_WARPS - 1, well);
+    return barrier_meet(1, blockDim.x - (SIMPLE_SERVICE_WARPS - 1) * WARP, well);
   }
 
   __device__ __forceinline__ void keep_links() const {
@@ -126,7 +128,7 @@ class CheckedBlock {
       ledger_report(ledger_, 0, arguments_.status,
                     {checksums, threadIdx.x, job_.collective, work_.task.calls, duty.bytes[verb]});
     });
-    return is_sound;
+    return __all_sync(WHOLE_WARP, is_sound);
   }
 
   // With Simple a mover never waits, so it cannot fail.
@@ -136,12 +138,12 @@ class CheckedBlock {
     for (bool ends = false; !ends && meet();) {
       ends = crossing_.sheet.stages.ends_task;
       ferry_all<false>();
-      meet();
+      if (!meet()) return;  // the stewards verify
       if (!meet()) return;
       SimpleMover<OpenGate, false>(work_.task, gate).run(crossing_.sheet);
-      meet();
+      if (!meet()) return;
       ferry_all<true>();
-      meet();
+      if (!meet()) return;
     }
   }
 

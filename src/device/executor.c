@@ -83,13 +83,7 @@ ncclResult_t device_learn_order(struct device *device, const struct place *place
   if (!place->order) return ncclSuccess;
   size_t bytes = place_order_bytes(place);
   TRY(allocate(device, (void **)&device->team_order, bytes));
-  CUstream stream = NULL;
-  CUDA_TRY(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  ncclResult_t result = CUDA_CALL(cuMemcpyAsync, (CUdeviceptr)device->team_order,
-                                  (CUdeviceptr)place->order, bytes, stream);
-  if (result == ncclSuccess) result = CUDA_CALL(cuStreamSynchronize, stream);
-  cuda.cuStreamDestroy(stream);
-  return result;
+  return gpu_memory_copy(device->team_order, place->order, bytes);
 }
 
 size_t device_gpu_bytes(const struct device *device) {

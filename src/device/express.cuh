@@ -3,6 +3,7 @@
 // no other warp. The block's last warp only keeps the record.
 #pragma once
 
+#include "device/barrier.cuh"
 #include "device/courier_lanes.cuh"
 #include "device/haul.cuh"
 
@@ -76,11 +77,11 @@ extern "C" __global__ void __launch_bounds__((EXPRESS_WARPS + 1) * WARP, BLOCKS_
     lockstep_express(const __grid_constant__ courier_arguments arguments) {
   uint32_t warp = warp_in_block();
   uint32_t index = warp * gridDim.x + blockIdx.x;
-  auto meet = [] { asm volatile("barrier.arrive 1, %0;" ::"r"(blockDim.x)); };
+  auto meet = [] { barrier_arrive(1, blockDim.x); };
   if (warp == blockDim.x / WARP - 1) {
     wait_for_stream();
     if (OneWarp::index() == 0) courier_note_start(arguments);
-    asm volatile("barrier.sync 1, %0;" ::"r"(blockDim.x));
+    barrier_wait(1, blockDim.x);
     wait_is_over();
     if (OneWarp::index() == 0) courier_note_end(arguments);
   } else if (index < arguments.lanes) {

@@ -56,12 +56,18 @@ static bool is_brief(const struct job *job) {
   return job_tiles(job, 0) == 1 && job->tile_bytes * job->channels < BRIEF_BYTES;
 }
 
+/* Whether a kernel for one format may run it. */
+static bool is_common(const struct task *task) {
+  const struct job *job = &task->job;
+  return is_brief(job) && !task->factor.applies && most_pieces(job) < BRIEF_RANKS;
+}
+
 /* NULL if only a general kernel can run the task. */
 static CUfunction special_kernel(const struct module *module, const struct task *task) {
   const struct job *job = &task->job;
   if (is_direct(job) ? !is_brief(job) : job_has_teams(job)) return NULL;
   CUfunction common = module->common[job->collective][job->algorithm][task->arithmetic.number];
-  if (common && !task->factor.applies && job->place.ranks <= BRIEF_RANKS) return common;
+  if (common && is_common(task)) return common;
   return module->special[job->collective][job->algorithm];
 }
 
@@ -87,10 +93,21 @@ static bool can_relay(const struct task *tasks, uint32_t count) {
   return true;
 }
 
+static CUfunction relay_kernel(const struct module *module, const struct task *tasks,
+                               uint32_t count) {
+  CUfunction common = module->common_relay[tasks->arithmetic.number];
+  for (const struct task *task = tasks; task < tasks + count; task++) {
+    if (!is_common(task) || task->job.collective != COLLECTIVE_ALL_REDUCE ||
+        task->arithmetic.number != tasks->arithmetic.number)
+      return module->relay;
+  }
+  return common ? common : module->relay;
+}
+
 static struct fit fit_several(const struct module *module, const struct task *tasks, bool is_far,
                               struct work_batch *batch) {
   bool relays = !is_far && can_relay(tasks, batch->count);
-  uint32_t warps = relays ? module->ll_movers / 2 : LL_GENERAL_MOVER_WARPS;
+  uint32_t warps = relays ? module->ll_movers / RELAY_SQUADS : LL_GENERAL_MOVER_WARPS;
   uint64_t blocks = 0;
   uint64_t movers = 0;
   for (struct work *work = batch->works; work < batch->works + batch->count; work++) {
@@ -98,9 +115,8 @@ static struct fit fit_several(const struct module *module, const struct task *ta
     movers = larger(movers, set_crews(&work->gait.ll, &work->task.job, warps, is_far));
   }
   if (!relays) return (struct fit){module->batch, (uint32_t)blocks, 1 + (uint32_t)movers};
-  for (uint32_t i = 0; i < batch->count; i++)
-    batch->works[i].gait.ll.first_receiver = (uint8_t)movers;
-  return (struct fit){module->relay, (uint32_t)blocks, 2 + 2 * (uint32_t)movers};
+  return (struct fit){relay_kernel(module, tasks, batch->count), (uint32_t)blocks,
+                      RELAY_SQUADS * (1 + (uint32_t)movers)};
 }
 
 struct fit fit_tasks(const struct module *module, const struct task *tasks, uint32_t count,

@@ -50,7 +50,7 @@ lockstep_checked(const __grid_constant__ arguments arguments, const __grid_const
 static __device__ __forceinline__ const work_batch &fetch_batch(const work_batch &given) {
   __shared__ work_batch batch;
   pack_copy_in_block(&batch, &given, sizeof given - (TASKS_IN_LAUNCH - given.count) * sizeof(work));
-  __syncthreads();
+  barrier_begin();
   return batch;
 }
 
@@ -64,17 +64,24 @@ LL_KERNEL(batch, 1 + LL_GENERAL_MOVER_WARPS, work_batch given) {
     if (blockIdx.x >= work.task.job.channels) continue;
     if (!LlBlock<AnyNumber, false>(arguments, work, work.task.job, ports).run(i + 1 == batch.count))
       return;
-    ll_meet(true);
+    if (!ll_meet(true)) return;
   }
 }
 
-LL_KERNEL(relay, 2 + LL_MOVER_WARPS, work_batch given) {
-  __shared__ Ports ports[LL_MOVER_WARPS];
-  LlRelay(arguments, fetch_batch(given), ports).run();
-}
+using Number_any = AnyNumber;
+
+#define RELAY_KERNEL(number)                                                   \
+  LL_KERNEL(relay_##number, RELAY_SQUADS + LL_MOVER_WARPS, work_batch given) { \
+    using Relay = LlRelay<Number_##number>;                                    \
+    __shared__ Relay::Shared shared;                                           \
+    Relay(arguments, fetch_batch(given), shared).run();                        \
+  }
+COMMON_FORMATS(RELAY_KERNEL)
+RELAY_KERNEL(any)
 
 LL_KERNEL(ll, 1 + LL_GENERAL_MOVER_WARPS, work work) {
   __shared__ Ports ports[LL_GENERAL_MOVER_WARPS];
+  barrier_begin();
   LlBlock<AnyNumber, false>(arguments, work, work.task.job, ports).run(true);
 }
 
@@ -82,10 +89,11 @@ template <class Format, bool BRIEF>
 __device__ __forceinline__ void run_constant(collective collective, algorithm algorithm,
                                              const arguments &arguments, const work &work) {
   __shared__ Ports ports[BRIEF ? LL_MOVER_WARPS : LL_GENERAL_MOVER_WARPS];
-  job job = BRIEF ? ll_brief_job(work.task.job) : work.task.job;
+  job job = Format::IS_ANY && !BRIEF ? work.task.job : ll_brief_job(work.task.job, algorithm);
   job.collective = collective;
   job.algorithm = algorithm;
   job.place.width = 1;
+  barrier_begin();
   LlBlock<Format, BRIEF>(arguments, work, job, ports).run(true);
 }
 
@@ -96,6 +104,12 @@ __device__ __forceinline__ void run_constant(collective collective, algorithm al
   }
 PLAIN_KERNELS(PLAIN_KERNEL, )
 
+#define RING_KERNEL(number)                                                                       \
+  LL_KERNEL(all_reduce_ring_##number, 1 + LL_GENERAL_MOVER_WARPS, work work) {                    \
+    run_constant<Number_##number, false>(COLLECTIVE_ALL_REDUCE, ALGORITHM_RING, arguments, work); \
+  }
+COMMON_FORMATS(RING_KERNEL)
+
 #define KERNEL(name, collective, algorithm, number)                                                \
   LL_KERNEL(name##_##number, 1 + LL_MOVER_WARPS, work work) {                                      \
     run_constant<Number_##number, true>(COLLECTIVE_##collective, ALGORITHM_##algorithm, arguments, \
@@ -103,6 +117,5 @@ PLAIN_KERNELS(PLAIN_KERNEL, )
   }
 #define X(number) REDUCING_KERNELS(KERNEL, number)
 COMMON_FORMATS(X)
-using Number_any = AnyNumber;
 X(any)
 COPYING_KERNELS(KERNEL, i8)

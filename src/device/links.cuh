@@ -31,6 +31,7 @@ struct Links {
       link_on_channel(arguments_.wiring.ends[has_peer() ? peer : 0], shape(), blockIdx.x);
   link_state state = {};  // as the task found it
   uint32_t credit = 0;
+  bool may_be_early = false;  // the task may begin before the one before it has finished
 
   __device__ __forceinline__ bool has_peer() const { return peer < arguments_.wiring.peers; }
   __device__ __forceinline__ const link_shape *shape() const { return &arguments_.wiring.shape; }
@@ -60,6 +61,17 @@ struct Links {
 
   __device__ __forceinline__ char *data(slot slot) const {
     return slot_data(slot, shape(), PROTOCOL);
+  }
+
+  // wait_for, for what the task receives. The record shows only the oldest unfinished call, so a
+  // later one names no peer.
+  template <class Poll, class Awaited>
+  __device__ __forceinline__ bool await(Poll poll, Awaited awaited) const {
+    return wait_for(arguments_.status, poll, [&](bool is_ready) {
+      bool is_early = may_be_early && has_peer() && word_load(&kept_state()->call) != state.call;
+      if (may_be_early && __any_sync(WHOLE_WARP, is_early)) return NOBODY;
+      return is_ready ? NOBODY : awaited();
+    });
   }
 
   // For a whole warp: returns once the slot of `step` is free, for those threads that `send`. The

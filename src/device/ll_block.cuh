@@ -9,12 +9,13 @@
 // The second barrier is left out where the movers load all their words before the first.
 #pragma once
 
+#include "device/barrier.cuh"
 #include "device/ll_mover.cuh"
 #include "device/steward.cuh"
 
 // A warp that fails comes to one more barrier, and no warp goes on after that.
 static __device__ __forceinline__ bool ll_meet(bool well) {
-  return wait_for_warps<1>(0, well);
+  return barrier_meet(1, blockDim.x, well);
 }
 
 static __device__ __forceinline__ bool ll_receives(const struct round &round) {
@@ -48,17 +49,20 @@ static __device__ __forceinline__ bool ll_open(Steward<PROTOCOL_LL> &steward,
 }
 
 // What the launch has seen to for a brief task, so that the compiler knows it too.
-static __device__ __forceinline__ job ll_brief_job(job job) {
+static __device__ __forceinline__ job ll_brief_job(job job, algorithm algorithm) {
+  job.algorithm = algorithm;
   job.tiles = 1;
   job.longer_channels = 0;
   job.bytes %= BRIEF_BYTES;
   job.tile_bytes %= BRIEF_BYTES;
   job.piece_bytes %= BRIEF_BYTES;
-  __builtin_assume(job.place.everyone != 0 && blockIdx.x < MAX_CHANNELS);
+  __builtin_assume(blockIdx.x < MAX_CHANNELS);
+  __builtin_assume(!bit_test(DIRECT_ALGORITHMS, job.algorithm) || job.place.everyone != 0);
   return job;
 }
 
-// BRIEF says that each block has one tile, and then none of a constant schedule is left to compute.
+// BRIEF says that the algorithm is direct and each block has one tile. Then none of a constant
+// schedule is left to compute.
 template <class Format, bool BRIEF>
 class LlBlock {
  public:

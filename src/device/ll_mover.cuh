@@ -300,8 +300,7 @@ class LlMover {
       }
       return awaited == NOBODY;
     };
-    return wait_for(links_.arguments_.status, poll,
-                    [&](bool is_ready) { return is_ready ? NOBODY : ports_.from[awaited].peer; });
+    return links_.await(poll, [&] { return ports_.from[awaited].peer; });
   }
 
   __device__ __forceinline__ void send(const move &move, uint32_t first, uint32_t step, Spot spot,

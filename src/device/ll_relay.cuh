@@ -1,97 +1,130 @@
 // One block's part in a batch of one-shot tasks that have one tile for each block, and no root.
-// Each such task takes one slot of every link, and has a round that gives and one that receives. So
-// one half of the block gives a task, while the other half receives the task before it:
+// Each such task takes one slot of every link, so as many can be under way as a link has slots. The
+// block has a squad for each, with stewards and movers of its own, and they take the tasks in turn:
 //
-//   front   stewards and movers   give 0 | give 1    | give 2    |
-//   back    stewards and movers          | receive 0 | receive 1 | receive 2
+//   squad 0   give 0, receive 0 | finish 0 | give 4, receive 4 | finish 4 ...
+//   squad 1   give 1, receive 1 |            finish 1 | give 5, receive 5 ...
 //
-// The wire is the same as if each task had its own launch.
+// Tasks finish in order, as the stewards hand on a baton. The wire is the same as if each task had
+// its own launch.
 #pragma once
 
 #include "device/ll_block.cuh"
 
+// A relay for one format serves only AllReduce.
+template <class Format>
 class LlRelay {
  public:
-  __device__ __forceinline__ LlRelay(const arguments &arguments, const work_batch &batch,
-                                     Ports *ports)
-      : batch_(batch), ports_(ports), links_{arguments} {}
+  struct Shared {
+    Ports ports[RELAY_SQUADS][RELAY_MOVER_WARPS];
+    bool is_well[RELAY_SQUADS];  // comes with the baton
+  };
 
-  // The first two warps are the stewards of the two halves. A task's gait tells the movers apart.
+  __device__ __forceinline__ LlRelay(const arguments &arguments, const work_batch &batch,
+                                     Shared &shared)
+      : batch_(batch), shared_(shared), links_{.arguments_ = arguments, .may_be_early = true} {}
+
+  // The first warps are the stewards. All have the counters before a task overwrites them.
   __device__ __forceinline__ void run() {
     links_.load();
-    if (warp_ == 0) {
-      keep_front();
-    } else if (warp_ == 1) {
-      keep_back();
-    } else if (warp_ - 2 < batch_.works[0].gait.ll.first_receiver) {
-      give();
-    } else {
-      receive();
-    }
+    __syncthreads();
+    find_task();
+    pass_tasks(squad_);
+    warp_ < RELAY_SQUADS ? keep_links() : move_data();
   }
 
  private:
-  // Calls visit(work, job, round) for round INDEX of each task of this block's, while it says yes.
-  template <int INDEX, class Visit>
-  __device__ __forceinline__ bool each_task(Visit visit) {
+  __device__ __forceinline__ bool has_task() const { return index_ < batch_.count; }
+  __device__ __forceinline__ const work &own_work() const { return batch_.works[index_]; }
+
+  __device__ __forceinline__ void find_task() {
 #pragma unroll 1
-    for (const work *work = batch_.works; work < batch_.works + batch_.count; work++) {
-      if (blockIdx.x >= work->task.job.channels) continue;
-      job job = ll_brief_job(work->task.job);
-      job.algorithm = ALGORITHM_ONE_SHOT;
-      __builtin_assume(!job_has_root(&job));
-      if (!visit(*work, job, algorithm_round(&job, blockIdx.x, INDEX))) return false;
-      links_.state.sent++;
-      links_.state.received++;
-      links_.state.call += work->task.calls;
+    while (has_task() && blockIdx.x >= own_work().task.job.channels) index_++;
+  }
+
+  // Steps over so many of this block's tasks.
+  __device__ __forceinline__ void pass_tasks(uint32_t count) {
+    links_.state.sent += count;
+    links_.state.received += count;
+#pragma unroll 1
+    for (; count > 0 && has_task(); count--) {
+      links_.state.call += own_work().task.calls;
+      index_++;
+      find_task();
     }
-    return true;
   }
 
-  __device__ __forceinline__ void keep_front() {
-    bool well =
-        each_task<0>([&](const work &work, const job &job, const struct round &round) INLINED {
-          Steward steward(links_, work.task);
-          return ll_meet(ll_open(steward, round, steward.take_duty(job, round)));
-        });
-    if (well) ll_meet(true);
+  __device__ __forceinline__ job own_job() const {
+    job job = ll_brief_job(own_work().task.job, ALGORITHM_ONE_SHOT);
+    if (!Format::IS_ANY) job.collective = COLLECTIVE_ALL_REDUCE;
+    __builtin_assume(!job_has_root(&job));
+    return job;
   }
 
-  __device__ __forceinline__ void give() {
-    bool well =
-        each_task<0>([&](const work &work, const job &job, const struct round &round) INLINED {
-          return ll_meet(LlMover<AnyNumber>(links_, work, job, warp_ - 2, ports_).give(round));
-        });
-    if (well) ll_meet(true);
+  __device__ __forceinline__ bool meet(bool well) const {
+    return barrier_meet(1 + squad_, blockDim.x / RELAY_SQUADS, well);
   }
 
-  __device__ __forceinline__ void keep_back() {
-    if (blockIdx.x == 0) Steward(links_, batch_.works[0].task).record();
-    bool finished = ll_meet(true) && each_task<1>([&](const work &work, const job &job,
-                                                      const struct round &round) INLINED {
-                      Steward steward(links_, work.task);
-                      steward.record();
-                      Duty duty = steward.take_duty(job, round);
-                      if (!ll_meet(steward.check(round, duty))) return false;
-                      steward.poster().give_credit(duty);
-                      steward.note_finished();
-                      return true;
-                    });
-    links_.keep(finished);
+  static __device__ __forceinline__ uint32_t baton_of(uint32_t squad) {
+    return 1 + RELAY_SQUADS + squad;
+  }
+
+  // Says whether the task before has finished.
+  __device__ __forceinline__ bool take_baton() const {
+    barrier_wait(baton_of(squad_), 2 * WARP);
+    return shared_.is_well[squad_];
+  }
+
+  __device__ __forceinline__ void hand_on_baton(bool well) const {
+    uint32_t next = (squad_ + 1) % RELAY_SQUADS;
+    if (links_.peer == 0) shared_.is_well[next] = well;
+    barrier_arrive(baton_of(next), 2 * WARP);
+  }
+
+  // After a failure the baton still goes round, so that no squad waits for it in vain.
+  __device__ __forceinline__ void keep_links() {
+    if (squad_ == 0 && has_task()) Steward(links_, own_work().task).record();
+    bool has_movers = true;
+    bool well = true;
+#pragma unroll 1
+    for (bool is_first = squad_ == 0; has_task(); is_first = false) {
+      Steward steward(links_, own_work().task);
+      job job = own_job();
+      struct round round = algorithm_round(&job, blockIdx.x, 1);
+      round.moves[GIVE] = algorithm_round(&job, blockIdx.x, 0).moves[GIVE];
+      Duty duty = steward.take_duty(job, round);
+      if (has_movers) well = has_movers = meet(well && ll_open(steward, round, duty));
+      if (!is_first) well &= take_baton();
+      if (well) steward.poster().give_credit(duty);
+      if (well) steward.note_finished();
+      pass_tasks(1);
+      links_.keep(well);
+      if (!has_task()) return;
+      if (well) Steward(links_, own_work().task).record();
+      hand_on_baton(well);
+      pass_tasks(RELAY_SQUADS - 1);
+    }
   }
 
   // The output is stored alongside the signature's check. After a mismatch the call never finishes,
   // so it is no result, and no task that is given meanwhile reads it.
-  __device__ __forceinline__ void receive() {
-    if (!ll_meet(true)) return;
-    each_task<1>([&](const work &work, const job &job, const struct round &round) INLINED {
+  __device__ __forceinline__ void move_data() {
+#pragma unroll 1
+    for (; has_task(); pass_tasks(RELAY_SQUADS)) {
+      job job = own_job();
+      LlMover<Format> mover(links_, own_work(), job, warp_ / RELAY_SQUADS - 1,
+                            shared_.ports[squad_]);
       LlGate open = {.is_passed = true};
-      return ll_meet(LlMover<AnyNumber>(links_, work, job, warp_ - 2, ports_).receive(round, open));
-    });
+      if (!meet(mover.give(algorithm_round(&job, blockIdx.x, 0)) &&
+                mover.receive(algorithm_round(&job, blockIdx.x, 1), open)))
+        return;
+    }
   }
 
   const work_batch &batch_;
-  Ports *ports_;
+  Shared &shared_;
   Links<PROTOCOL_LL> links_;
   const uint32_t warp_ = warp_in_block();
+  const uint32_t squad_ = warp_ % RELAY_SQUADS;
+  uint32_t index_ = 0;  // of the task at hand, in the batch
 };

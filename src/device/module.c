@@ -24,7 +24,10 @@ static ncclResult_t find_special(CUmodule image, struct module *module) {
   FIND(special[COLLECTIVE_##collective][ALGORITHM_##algorithm], #name suffix)
 #define FIND_COMMON(name, collective, algorithm, number) \
   FIND(common[COLLECTIVE_##collective][ALGORITHM_##algorithm][NUMBER_##number], #name "_" #number)
-#define X(number) REDUCING_KERNELS(FIND_COMMON, number)
+#define X(number)                                        \
+  REDUCING_KERNELS(FIND_COMMON, number)                  \
+  FIND_COMMON(all_reduce_ring, ALL_REDUCE, RING, number) \
+  FIND(common_relay[NUMBER_##number], "relay_" #number)
   COMMON_FORMATS(X)
   REDUCING_KERNELS(FIND_SPECIAL, "_any")
   COPYING_KERNELS(FIND_SPECIAL, "_i8")
@@ -36,7 +39,7 @@ static ncclResult_t find_kernels(CUmodule image, struct module *module) {
   TRY(find_special(image, module));
   CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_LL], image, "lockstep_ll");
   CUDA_TRY(cuModuleGetFunction, &module->general[PROTOCOL_SIMPLE], image, "lockstep_simple");
-  CUDA_TRY(cuModuleGetFunction, &module->relay, image, "lockstep_relay");
+  CUDA_TRY(cuModuleGetFunction, &module->relay, image, "lockstep_relay_any");
   CUDA_TRY(cuModuleGetFunction, &module->batch, image, "lockstep_batch");
   CUDA_TRY(cuModuleGetFunction, &module->copy, image, "lockstep_copy");
   int architecture = 0;

@@ -13,6 +13,7 @@ struct module {
   CUfunction common[COLLECTIVE_COUNT][ALGORITHM_COUNT][NUMBER_COUNT];
   CUfunction batch;
   CUfunction relay;
+  CUfunction common_relay[NUMBER_COUNT]; /* for AllReduce, or NULL */
   CUfunction copy;
   /* The kernels were compiled for an architecture on which they can wait for their stream
    * themselves, so a launch may overlap the end of the kernel before it. */

@@ -9,15 +9,16 @@
 // fence drains and a signature travels.
 #pragma once
 
+#include "device/barrier.cuh"
 #include "device/scribe.cuh"
 #include "device/simple_mover.cuh"
 #include "device/steward.cuh"
 
 static __device__ __forceinline__ bool simple_open(bool well) {
-  return wait_for_warps<1>(1, well);
+  return barrier_meet(1, blockDim.x - WARP, well);
 }
 static __device__ __forceinline__ bool simple_close(bool well) {
-  return wait_for_warps<2>(1, well);
+  return barrier_meet(2, blockDim.x - WARP, well);
 }
 
 // The movers' side of the stewards' barriers. After one that fails, the stewards come to no more.
@@ -41,7 +42,9 @@ static __device__ __forceinline__ void simple_move(const task &task, Sheets shee
     gate.stage = sheet.stages.first;
     if (gate.is_open) SimpleMover<Gate, true>(task, gate).run(sheet);
     ends = sheet.stages.ends_task;
-    if (!simple_close(gate.is_open)) return;
+    if (simple_close(gate.is_open)) continue;
+    if (gate.is_open) simple_open(false);
+    return;
   }
   simple_open(true);
 }
@@ -189,6 +192,7 @@ class SimpleLead {
 static __device__ __forceinline__ void simple_block(const arguments &arguments, const work &work,
                                                     const windows_in_call &windows) {
   __shared__ Sheet all[Sheets::COUNT];
+  barrier_begin();
   uint32_t warp = warp_in_block();
   if (warp == 0) return SimpleLead(arguments, work, Sheets(all)).run(windows);
   if (warp == 1) return simple_post(arguments, work.task, Sheets(all));

@@ -105,9 +105,8 @@ class Steward {
   // match, and no proxy would bring it.
   __device__ __forceinline__ bool compare(slot slot, const offer *offer, bool *matches) const {
     bool looks = offer_is_made(offer) && links_.has_peer();
-    bool arrived = wait_for(
-        arguments_.status, [&] { return !looks || offer_has_arrived(slot, links_.shape()); },
-        [&](bool is_ready) { return is_ready ? NOBODY : links_.peer; });
+    bool arrived = links_.await([&] { return !looks || offer_has_arrived(slot, links_.shape()); },
+                                [&] { return links_.peer; });
     *matches = !links_.has_peer() || (looks && offer_is_matched(slot, links_.shape(), offer));
     return arrived;
   }
@@ -134,9 +133,8 @@ class Steward {
       return !bit_test(move.from, links_.peer) ||
              (slot_signed(slot, PROTOCOL, &theirs) && signature_equal(ours, theirs));
     };
-    return wait_for(arguments_.status, is_ours, [&](bool is_ready) {
-      return is_ready ? NOBODY
-                      : steward_examine(arguments_.status, slot, ours, links_.state.received);
+    return links_.await(is_ours, [&] {
+      return steward_examine(arguments_.status, slot, ours, links_.state.received);
     });
   }
 

@@ -72,17 +72,3 @@ __device__ __forceinline__ bool wait_for(status *status, Poll poll, Awaited awai
 static __device__ __forceinline__ void wait_to_leave(status *status) {
   while (wait_may_go_on(status)) __nanosleep(1000000);
 }
-
-// A barrier for all of the block's warps but `absent`, which reach it whole and from different
-// code. Says whether all their threads are well.
-template <int NUMBER>
-__device__ __forceinline__ bool wait_for_warps(uint32_t absent, bool well) {
-  uint32_t all;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.and.pred p, %2, %3, p;"
-      "  selp.u32 %0, 1, 0, p; }"
-      : "=r"(all)
-      : "r"(static_cast<uint32_t>(well)), "n"(NUMBER), "r"(blockDim.x - absent * WARP)
-      : "memory");
-  return all != 0;
-}
