@@ -114,6 +114,40 @@ TEST(HostCudaError, InALaterCallReachesAllRanks) {
   }
 }
 
+ncclComm_t init_alone() {
+  ncclUniqueId id;
+  ncclComm_t handle = nullptr;
+  EXPECT_OK(ncclGetUniqueId(&id));
+  EXPECT_OK(ncclCommInitRank(&handle, 1, id, 0));
+  return handle;
+}
+
+// A communicator is often freed long after its Destroy, and so after the program's reset.
+void outlive_resets(const std::function<void()> &reset) {
+  ncclComm_t first = init_alone();
+  reset();
+  EXPECT_OK(ncclCommDestroy(first));
+  EXPECT_OK(ncclCommDestroy(init_alone()));
+  reset();
+  EXPECT_OK(ncclCommDestroy(init_alone()));
+}
+
+TEST(HostCudaError, AResetLeavesNothingThatLaterCallsTouch) {
+  run_processes(Memory::host, 1, [](Rank &) {
+    use_failing_driver();
+    int resets = 0;
+    outlive_resets([&] { set_env("FAILING_RESETS", std::to_string(++resets)); });
+  });
+}
+
+TEST(GpuReset, LeavesNothingThatLaterCallsTouch) {
+  SKIP_WITHOUT_GPU();
+  run_processes(Memory::gpu, 1, [](Rank &) {
+    ASSERT_EQ(cudaSetDevice(0), cudaSuccess);
+    outlive_resets([] { EXPECT_EQ(cudaDeviceReset(), cudaSuccess); });
+  });
+}
+
 #define DRIVER(name) \
   reinterpret_cast<decltype(&name)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
 

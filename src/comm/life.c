@@ -79,9 +79,9 @@ void life_log(const struct ncclComm *comm, const char *function, const char *eve
 }
 
 bool life_is_idle(const struct ncclComm *comm) {
+  if (!ON_GPU(comm->gpu) || !comm->device || gpu_was_reset(comm->gpu)) return true;
   struct gpu_visit visit;
-  if (!ON_GPU(comm->gpu) || !comm->device || gpu_enter(comm->gpu, &visit) != ncclSuccess)
-    return true;
+  if (gpu_enter(comm->gpu, &visit) != ncclSuccess) return true;
   bool idle = device_is_idle(comm->device);
   gpu_leave(visit);
   return idle;
@@ -101,12 +101,13 @@ static bool are_idle(const struct ncclComm *list) {
   return true;
 }
 
-/* Leaves on the list those that a graph could still replay. */
+/* Leaves on the list those that a graph could still replay, and for good those whose context has
+ * gone. */
 static struct ncclComm *take_freeable(void) {
   struct ncclComm *freeable = NULL;
   for (struct ncclComm **link = &retired; *link;) {
     struct ncclComm *comm = *link;
-    if (ON_GPU(comm->gpu) && launch_has_graphs(comm)) {
+    if (ON_GPU(comm->gpu) && (launch_has_graphs(comm) || gpu_was_reset(comm->gpu))) {
       link = &comm->next;
       continue;
     }

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "comm/life.h"
 #include "comm/window_map.h"
-#include "device/executor.h"
 
 /* A handle is the address of one of these. It is looked up before it is trusted. */
 struct handle {
@@ -73,8 +73,7 @@ void window_sweep(struct ncclComm *comm) {
   if (ON_GPU(comm->gpu) && gpu_enter(comm->gpu, &visit) != ncclSuccess) return;
   struct window_map *unused = NULL;
   pthread_mutex_lock(&windows->lock);
-  if (windows->retired && comm->holds == 1 &&
-      (!ON_GPU(comm->gpu) || device_is_idle(comm->device))) {
+  if (windows->retired && comm->holds == 1 && life_is_idle(comm)) {
     unused = windows->retired;
     windows->retired = NULL;
   }

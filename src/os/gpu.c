@@ -98,6 +98,13 @@ static ncclResult_t find_current(struct gpu *gpu, int device_count) {
   return cuda_check(result, "cuCtxGetDevice");
 }
 
+/* A primary context is current but not started after cudaDeviceReset, and after cudaSetDevice in
+ * runtimes before CUDA 12. Retaining it starts it. */
+static bool is_started(CUcontext context) {
+  unsigned long long id = 0;
+  return cuda.cuCtxGetId(context, &id) != CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
 static ncclResult_t bind_context(struct gpu *gpu, int device, int device_count) {
   gpu->device = device == GPU_CURRENT ? 0 : device;
   if (device == GPU_CURRENT) CUDA_TRY(cuCtxGetCurrent, &gpu->context);
@@ -107,7 +114,7 @@ static ncclResult_t bind_context(struct gpu *gpu, int device, int device_count) 
                      device_count);
   }
   give_name(gpu, gpu->device);
-  if (gpu->context) return ncclSuccess;
+  if (gpu->context && is_started(gpu->context)) return ncclSuccess;
   CUDA_TRY(cuDevicePrimaryCtxRetain, &gpu->context, gpu->device);
   gpu->holds_primary = true;
   return ncclSuccess;
@@ -124,6 +131,7 @@ ncclResult_t gpu_open(struct gpu **gpu, int device) {
   if (result == ncclSuccess) result = describe(made, device_count);
   cuda_name_device(outer_name);
   if (result == ncclSuccess) {
+    cuda.cuCtxGetId(made->context, &made->context_id);
     *gpu = made;
   } else {
     gpu_close(made);
@@ -134,6 +142,13 @@ ncclResult_t gpu_open(struct gpu **gpu, int device) {
 void gpu_close(struct gpu *gpu) {
   if (gpu->holds_primary) cuda.cuDevicePrimaryCtxRelease(gpu->device);
   free(gpu);
+}
+
+/* A context that a kernel has broken is still the same one, whatever error it gives. */
+bool gpu_was_reset(const struct gpu *gpu) {
+  unsigned long long id = 0;
+  CUresult result = cuda.cuCtxGetId(gpu->context, &id);
+  return result == CUDA_SUCCESS ? id != gpu->context_id : result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 ncclResult_t gpu_enter(const struct gpu *gpu, struct gpu_visit *visit) {

@@ -23,6 +23,7 @@ struct gpu_facts {
 
 struct gpu {
   struct CUctx_st *context;
+  unsigned long long context_id; /* a reset changes this, and keeps the handle */
   int device;
   char name[48]; /* for messages: its number in this process, and its PCI address */
   char bus_id[GPU_BUS_ID_BYTES];
@@ -42,6 +43,10 @@ static inline const char *gpu_address(const struct gpu *gpu) {
  * has none, as the CUDA runtime does). Gives NULL where there is no driver or no visible GPU. */
 ncclResult_t gpu_open(struct gpu **gpu, int device);
 void gpu_close(struct gpu *gpu);
+
+/* Whether the program has reset or destroyed the context since gpu_open. Events and memory of the
+ * old context must then not be touched: their handles may have passed to others. */
+bool gpu_was_reset(const struct gpu *gpu);
 
 /* Between two of the process's GPUs, by their numbers. */
 bool gpu_has_nvlink(int device, int other);
