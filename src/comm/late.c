@@ -13,7 +13,6 @@ static bool change_state(struct pair *pair, enum pair_state from, enum pair_stat
 }
 
 static ncclResult_t connect_on_device(struct ncclComm *comm, struct handshake *handshake) {
-  if (!ON_GPU(comm->gpu)) return connect_late(comm, handshake);
   struct gpu_visit visit;
   TRY(gpu_enter(comm->gpu, &visit));
   ncclResult_t result = connect_late(comm, handshake);

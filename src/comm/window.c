@@ -70,7 +70,7 @@ static void retire(struct windows *windows, struct window_map *map) {
 void window_sweep(struct ncclComm *comm) {
   struct windows *windows = comm->windows;
   struct gpu_visit visit;
-  if (ON_GPU(comm->gpu) && gpu_enter(comm->gpu, &visit) != ncclSuccess) return;
+  if (gpu_enter(comm->gpu, &visit) != ncclSuccess) return;
   struct window_map *unused = NULL;
   pthread_mutex_lock(&windows->lock);
   if (windows->retired && comm->holds == 1 && life_is_idle(comm)) {
@@ -79,7 +79,7 @@ void window_sweep(struct ncclComm *comm) {
   }
   pthread_mutex_unlock(&windows->lock);
   free_maps(unused);
-  if (ON_GPU(comm->gpu)) gpu_leave(visit);
+  gpu_leave(visit);
 }
 
 static void enlist(struct windows *windows, struct handle *handle) {

@@ -208,7 +208,6 @@ static ncclResult_t make(struct window_map **map, struct ncclComm *comm, uint32_
 
 ncclResult_t window_map_make(struct window_map **map, struct ncclComm *comm, uint32_t id,
                              char *start, size_t bytes) {
-  if (!ON_GPU(comm->gpu)) return make(map, comm, id, start, bytes);
   struct gpu_visit visit;
   TRY(gpu_enter(comm->gpu, &visit));
   ncclResult_t result = make(map, comm, id, start, bytes);
@@ -217,7 +216,6 @@ ncclResult_t window_map_make(struct window_map **map, struct ncclComm *comm, uin
 }
 
 ncclResult_t window_map_check_hint(const struct ncclComm *comm, char *start) {
-  if (!ON_GPU(comm->gpu)) return check_buffer(NULL, start, 1);
   struct gpu_visit visit;
   TRY(gpu_enter(comm->gpu, &visit));
   ncclResult_t result = check_buffer(comm->gpu, start, 1);

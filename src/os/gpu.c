@@ -151,7 +151,7 @@ bool gpu_was_reset(const struct gpu *gpu) {
   return result == CUDA_SUCCESS ? id != gpu->context_id : result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-ncclResult_t gpu_enter(const struct gpu *gpu, struct gpu_visit *visit) {
+ncclResult_t gpu_push_context(const struct gpu *gpu, struct gpu_visit *visit) {
   visit->outer_name = cuda_name_device(gpu->name);
   ncclResult_t result = CUDA_CALL(cuCtxPushCurrent, gpu->context);
   if (result != ncclSuccess) {
@@ -161,10 +161,11 @@ ncclResult_t gpu_enter(const struct gpu *gpu, struct gpu_visit *visit) {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   cuda.cuThreadExchangeStreamCaptureMode(&mode);
   visit->capture_mode = (int)mode;
+  visit->is_inside = true;
   return ncclSuccess;
 }
 
-void gpu_leave(struct gpu_visit visit) {
+void gpu_pop_context(struct gpu_visit visit) {
   CUstreamCaptureMode mode = (CUstreamCaptureMode)visit.capture_mode;
   CUcontext context = NULL;
   cuda.cuThreadExchangeStreamCaptureMode(&mode);

@@ -56,13 +56,25 @@ typedef enum distance gpu_measure(const char *bus_id, const char *other_bus_id);
 ncclResult_t gpu_limit_reach(struct gpu *gpu, enum distance farthest, gpu_measure *measure);
 
 /* Makes the GPU's context current until gpu_leave, and lets the thread make calls that another
- * thread's graph capture would forbid. All other GPU code runs between the two. */
+ * thread's graph capture would forbid. All other GPU code runs between the two. For a host rank
+ * they do nothing. */
 struct gpu_visit {
+  bool is_inside;
   int capture_mode;
   const char *outer_name;
 };
-ncclResult_t gpu_enter(const struct gpu *gpu, struct gpu_visit *visit);
-void gpu_leave(struct gpu_visit visit);
+ncclResult_t gpu_push_context(const struct gpu *gpu, struct gpu_visit *visit);
+void gpu_pop_context(struct gpu_visit visit);
+
+static inline ncclResult_t gpu_enter(const struct gpu *gpu, struct gpu_visit *visit) {
+  *visit = (struct gpu_visit){false, 0, NULL};
+  return ON_GPU(gpu) ? gpu_push_context(gpu, visit) : ncclSuccess;
+}
+
+/* Accepts a visit whose gpu_enter failed. */
+static inline void gpu_leave(struct gpu_visit visit) {
+  if (LOCKSTEP_CUDA && visit.is_inside) gpu_pop_context(visit);
+}
 
 /* Pins host memory, and gives its address for the GPU. */
 ncclResult_t gpu_pin(void *memory, size_t bytes, char **address);
