@@ -17,7 +17,7 @@ static float estimate_for(const struct ncclComm *comm, const struct request *req
       collectives += collective_microseconds(request);
       continue;
     }
-    float time = transfer_microseconds(request);
+    float time = mail_microseconds(request);
     if (request->call.collective != TRANSFER_RECEIVE) sending += time;
     if (request->call.collective != TRANSFER_SEND) receiving += time;
   }

@@ -124,7 +124,7 @@ size_t mail_gpu_bytes(const struct ncclComm *comm) {
   return ON_GPU(comm->gpu) ? device_courier_bytes(comm->mail->device) : 0;
 }
 
-float transfer_microseconds(const struct request *request) {
+float mail_microseconds(const struct request *request) {
   const struct ncclComm *comm = request->comm;
   const struct call *call = &request->call;
   bool is_pairwise = call->collective == TRANSFER_SEND || call->collective == TRANSFER_RECEIVE;

@@ -43,4 +43,4 @@ ncclResult_t mail_launch(struct ncclComm *comm, cudaStream_t stream);
 size_t mail_gpu_bytes(const struct ncclComm *comm);
 
 /* An estimate for one request, from the model that cuts its messages. */
-float transfer_microseconds(const struct request *request);
+float mail_microseconds(const struct request *request);

@@ -150,7 +150,6 @@ bool window_find(const struct ncclComm *comm, const void *pointer, size_t bytes,
   if (map) {
     view->id = map->id;
     view->offset = (uintptr_t)pointer - (uintptr_t)map->start;
-    view->least_bytes = map->least_bytes;
     memcpy(view->peers, map->peers, sizeof view->peers);
   }
   pthread_mutex_unlock(&windows->lock);

@@ -28,7 +28,6 @@ struct window_view {
   uint32_t id;            /* the same on all ranks, never 0, never reused */
   uint64_t offset;        /* of the pointer in this rank's window */
   char *peers[MAX_PEERS]; /* this rank's address of each peer's window, as in comm->peers */
-  uint64_t least_bytes;   /* of any rank's window */
 };
 
 /* Whether the bytes lie within a window that all ranks have mapped. Cheap enough for a call. */

@@ -99,7 +99,6 @@ static ncclResult_t swap_offers(struct talk *talk, uint32_t peer) {
     return error_set(ncclInternalError, "rank %u offers a window outside its memory",
                      handshake->peer);
   }
-  talk->map->least_bytes = smaller(talk->map->least_bytes, offer->bytes);
   return ncclSuccess;
 }
 
@@ -193,7 +192,7 @@ static ncclResult_t make(struct window_map **map, struct ncclComm *comm, uint32_
                          size_t bytes) {
   struct talk talk = {.comm = comm, .map = malloc(sizeof *talk.map)};
   if (!talk.map) return error_system("cannot allocate memory");
-  *talk.map = (struct window_map){.id = id, .start = start, .bytes = bytes, .least_bytes = bytes};
+  *talk.map = (struct window_map){.id = id, .start = start, .bytes = bytes};
   allocation_hold(start, bytes);
   ncclResult_t result = converse(&talk);
   if (result != ncclSuccess || talk.is_hint) {

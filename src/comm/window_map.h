@@ -9,7 +9,6 @@ struct window_map {
   uint32_t id;
   char *start;
   uint64_t bytes;
-  uint64_t least_bytes;
   char *peers[MAX_PEERS];
   struct mirror mirrors[MAX_PEERS];
 };
