@@ -151,7 +151,8 @@ bool log_enabled(enum log_subsystem subsystem) {
 }
 
 void log_info(enum log_subsystem subsystem, const char *format, ...) {
-  if (!level_enabled(DEBUG_INFO) || !log_enabled(subsystem)) return;
+  pthread_once(&started, start);
+  if (!log_enabled(subsystem)) return;
   char buffer[INFO_LINE_BYTES];
   struct text line = text_begin(buffer, sizeof buffer);
   add_prefix(&line, DEBUG_INFO);

@@ -32,6 +32,10 @@ static const struct methods protocols = {
     (const struct setting_word[]){{"LL128", BIT(PROTOCOL_LL), false}, {0}}};
 /* clang-format on */
 
+static const struct methods *methods_of(const struct setting *setting) {
+  return setting->type == &setting_algorithms ? &algorithms : &protocols;
+}
+
 static uint32_t all_of(const struct methods *methods) {
   return BIT(methods->count) - 1;
 }
@@ -104,8 +108,10 @@ static bool parse_part(const struct methods *methods, struct span part, bool fir
   return true;
 }
 
-static bool parse(const struct methods *methods, const char *input, uint32_t sets[COLLECTIVE_COUNT],
+static bool parse(const struct setting *setting, const char *input, union setting_value *value,
                   struct text *remark) {
+  const struct methods *methods = methods_of(setting);
+  uint32_t *sets = value->methods;
   for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
     sets[collective] = all_of(methods);
   }
@@ -123,7 +129,8 @@ static bool parse(const struct methods *methods, const char *input, uint32_t set
   return true;
 }
 
-static void add_forms(const struct methods *methods, struct text *text) {
+static void add_forms(const struct setting *setting, struct text *text) {
+  const struct methods *methods = methods_of(setting);
   text_add(text, "list[;collective:list]..., where a list names ");
   add_set(methods, all_of(methods), ", ", text);
   text_add(text, ", ");
@@ -137,8 +144,10 @@ static void add_forms(const struct methods *methods, struct text *text) {
   text_add(text, "; a leading ^ excludes");
 }
 
-static void add_value(const struct methods *methods, const uint32_t sets[COLLECTIVE_COUNT],
+static void add_value(const struct setting *setting, const union setting_value *value,
                       struct text *text) {
+  const struct methods *methods = methods_of(setting);
+  const uint32_t *sets = value->methods;
   add_set(methods, sets[0], ",", text);
   for (unsigned collective = 1; collective < COLLECTIVE_COUNT; collective++) {
     if (sets[collective] == sets[0]) continue;
@@ -147,32 +156,7 @@ static void add_value(const struct methods *methods, const uint32_t sets[COLLECT
   }
 }
 
-static const struct methods *methods_of(const struct setting *setting) {
-  return setting->type == &setting_algorithms ? &algorithms : &protocols;
-}
-
-static bool parse_methods(const struct setting *setting, const char *input,
-                          union setting_value *value, struct text *remark) {
-  return parse(methods_of(setting), input, value->methods, remark);
-}
-
-static void add_methods_forms(const struct setting *setting, struct text *text) {
-  add_forms(methods_of(setting), text);
-}
-
-static void add_algorithms(const struct setting *setting, const union setting_value *value,
-                           struct text *text) {
-  (void)setting;
-  add_value(&algorithms, value->methods, text);
-}
-
-static void add_protocols(const struct setting *setting, const union setting_value *value,
-                          struct text *text) {
-  (void)setting;
-  add_value(&protocols, value->methods, text);
-}
-
-const struct setting_type setting_algorithms = {sizeof(uint32_t[COLLECTIVE_COUNT]), parse_methods,
-                                                add_methods_forms, add_algorithms};
-const struct setting_type setting_protocols = {sizeof(uint32_t[COLLECTIVE_COUNT]), parse_methods,
-                                               add_methods_forms, add_protocols};
+const struct setting_type setting_algorithms = {sizeof(uint32_t[COLLECTIVE_COUNT]), parse,
+                                                add_forms, add_value};
+const struct setting_type setting_protocols = {sizeof(uint32_t[COLLECTIVE_COUNT]), parse, add_forms,
+                                               add_value};
