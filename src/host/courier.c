@@ -103,7 +103,7 @@ static bool is_sound(const struct host_courier *courier, const struct duty *duty
 }
 
 /* As if all peers sent as much. A checksum reads the data again. */
-static uint64_t fresh_bytes(const struct host_courier *courier, const struct duty *duty) {
+static uint64_t fresh_in_transfers(const struct host_courier *courier, const struct duty *duty) {
   const struct parcel *parcel = &duty->track.parcels[duty->lane->in.parcel];
   return parcel->overwrites || courier->checks_data ? 0 : parcel->bytes * courier->routes;
 }
@@ -121,7 +121,7 @@ static bool receive_piece(const struct host_courier *courier, const struct duty 
   if (haul.protocol == PROTOCOL_LL) {
     if (!ll_unpack(ll_slot(&haul), haul.buffer, haul.bytes)) return false;
   } else if (haul.bytes > 0) {
-    cache_deliver(haul.buffer, haul.slot_data, haul.bytes, fresh_bytes(courier, duty));
+    cache_deliver(haul.buffer, haul.slot_data, haul.bytes, fresh_in_transfers(courier, duty));
   }
   if (!is_sound(courier, duty, &haul)) return false;
   lane_received(duty->lane, &duty->track);

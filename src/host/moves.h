@@ -15,7 +15,7 @@ SHARED const char *input_of(const struct host *host, struct piece piece) {
 }
 
 /* A call that reduces reads and writes its output between the copies, and gains nothing. */
-SHARED uint64_t fresh_bytes(const struct job *job) {
+SHARED uint64_t fresh_in_collective(const struct job *job) {
   if (job->collective == COLLECTIVE_ALL_GATHER) return job->bytes * job->place.ranks;
   return job->collective == COLLECTIVE_BROADCAST ? job->bytes : 0;
 }
@@ -23,14 +23,14 @@ SHARED uint64_t fresh_bytes(const struct job *job) {
 SHARED void keep(const struct host *host, struct piece piece, const char *data) {
   if (piece.bytes > 0 && data != host->task.output + piece.output)
     cache_deliver(host->task.output + piece.output, data, piece.bytes,
-                  fresh_bytes(&host->task.job));
+                  fresh_in_collective(&host->task.job));
 }
 
 SHARED const char *arrival(const struct pass *pass, const struct move *move, enum verb verb,
                            uint32_t peer) {
   const struct host *host = pass->host;
   if (pass_uses_scratch(pass)) return host_scratch(host, verb, peer);
-  return shuttle_incoming(pass, move, peer);
+  return shuttle_data(pass, move, peer, false);
 }
 
 SHARED void send_piece(const struct pass *pass, const struct move *move, uint32_t peer,
@@ -44,7 +44,7 @@ SHARED void send_piece(const struct pass *pass, const struct move *move, uint32_
   if (host->task.protocol == PROTOCOL_LL) {
     ll_pack(slot, data, piece.bytes);
   } else {
-    memcpy(shuttle_outgoing(pass, move, peer), data, piece.bytes);
+    memcpy(shuttle_data(pass, move, peer, true), data, piece.bytes);
   }
   if (pass->checks_data) slot_seal(slot, &host->shape, checksum_sum(data, piece.bytes));
   slot_sign(slot, signature_for_slot(host->task.signature, pass->channel->call, piece.bytes));

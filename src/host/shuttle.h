@@ -35,15 +35,12 @@ SHARED char *shuttle_at(const struct host *host, const struct link *link, uint32
                    PROTOCOL_SIMPLE);
 }
 
-SHARED const char *shuttle_incoming(const struct pass *pass, const struct move *move,
-                                    uint32_t peer) {
-  if (bit_test(pass->channel->shuttles, peer))
-    return shuttle_at(pass->host, &pass->channel->links[peer], move->from_slot, false);
-  return slot_data(pass_incoming(pass, move, peer), &pass->host->shape, PROTOCOL_SIMPLE);
-}
-
-SHARED char *shuttle_outgoing(const struct pass *pass, const struct move *move, uint32_t peer) {
-  if (bit_test(pass->channel->shuttles, peer))
-    return shuttle_at(pass->host, &pass->channel->links[peer], move->to_slot, true);
-  return slot_data(pass_outgoing(pass, move, peer), &pass->host->shape, PROTOCOL_SIMPLE);
+SHARED char *shuttle_data(const struct pass *pass, const struct move *move, uint32_t peer,
+                          bool sends) {
+  if (bit_test(pass->channel->shuttles, peer)) {
+    return shuttle_at(pass->host, &pass->channel->links[peer],
+                      sends ? move->to_slot : move->from_slot, sends);
+  }
+  struct slot slot = sends ? pass_outgoing(pass, move, peer) : pass_incoming(pass, move, peer);
+  return slot_data(slot, &pass->host->shape, PROTOCOL_SIMPLE);
 }

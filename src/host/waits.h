@@ -17,7 +17,7 @@ SHARED bool has_arrived(const struct pass *pass, const struct move *move, enum v
   const struct task *task = &host->task;
   struct slot slot = pass_incoming(pass, move, peer);
   uint32_t bytes = move_piece(&pass->job, move, peer).bytes;
-  if (task->protocol == PROTOCOL_SIMPLE) cache_expect(shuttle_incoming(pass, move, peer), bytes);
+  if (task->protocol == PROTOCOL_SIMPLE) cache_expect(shuttle_data(pass, move, peer, false), bytes);
   struct signature theirs;
   if (!slot_signed(slot, task->protocol, &theirs)) return false;
   struct signature ours = signature_for_slot(task->signature, pass->channel->call, bytes);
