@@ -27,36 +27,20 @@ static ncclResult_t submit(const char *function, const void *input, void *output
   return request_submit(&usage, &request, config);
 }
 
-/* Defines `name` and its Config form. `parameters` are those between the buffers and `comm`, and
- * the rest are the members of the struct call. */
-#define UNWRAP(...) __VA_ARGS__
-#define COLLECTIVE(name, parameters, ...)                                                       \
-  ENTRY(ncclResult_t, name,                                                                     \
-        (const void *sendbuff, void *recvbuff, UNWRAP parameters, ncclComm_t comm,              \
-         cudaStream_t stream)) {                                                                \
-    return submit(#name, sendbuff, recvbuff, (struct call){__VA_ARGS__}, comm, stream, NULL);   \
-  }                                                                                             \
-  ENTRY(ncclResult_t, name##Config,                                                             \
-        (const void *sendbuff, void *recvbuff, UNWRAP parameters, ncclComm_t comm,              \
-         cudaStream_t stream, const ncclCollConfig_t *config)) {                                \
-    return submit(#name "Config", sendbuff, recvbuff, (struct call){__VA_ARGS__}, comm, stream, \
-                  config);                                                                      \
-  }
+ENTRY_AND_CONFIG(ncclAllReduce, (size_t count, ncclDataType_t datatype, ncclRedOp_t op),
+                 (struct call){count, COLLECTIVE_ALL_REDUCE, datatype, op, 0})
 
-COLLECTIVE(ncclAllReduce, (size_t count, ncclDataType_t datatype, ncclRedOp_t op), count,
-           COLLECTIVE_ALL_REDUCE, datatype, op, 0)
+ENTRY_AND_CONFIG(ncclReduce, (size_t count, ncclDataType_t datatype, ncclRedOp_t op, int root),
+                 (struct call){count, COLLECTIVE_REDUCE, datatype, op, (uint32_t)root})
 
-COLLECTIVE(ncclReduce, (size_t count, ncclDataType_t datatype, ncclRedOp_t op, int root), count,
-           COLLECTIVE_REDUCE, datatype, op, (uint32_t)root)
+ENTRY_AND_CONFIG(ncclReduceScatter, (size_t recvcount, ncclDataType_t datatype, ncclRedOp_t op),
+                 (struct call){recvcount, COLLECTIVE_REDUCE_SCATTER, datatype, op, 0})
 
-COLLECTIVE(ncclReduceScatter, (size_t recvcount, ncclDataType_t datatype, ncclRedOp_t op),
-           recvcount, COLLECTIVE_REDUCE_SCATTER, datatype, op, 0)
+ENTRY_AND_CONFIG(ncclAllGather, (size_t sendcount, ncclDataType_t datatype),
+                 (struct call){sendcount, COLLECTIVE_ALL_GATHER, datatype, ncclSum, 0})
 
-COLLECTIVE(ncclAllGather, (size_t sendcount, ncclDataType_t datatype), sendcount,
-           COLLECTIVE_ALL_GATHER, datatype, ncclSum, 0)
-
-COLLECTIVE(ncclBroadcast, (size_t count, ncclDataType_t datatype, int root), count,
-           COLLECTIVE_BROADCAST, datatype, ncclSum, (uint32_t)root)
+ENTRY_AND_CONFIG(ncclBroadcast, (size_t count, ncclDataType_t datatype, int root),
+                 (struct call){count, COLLECTIVE_BROADCAST, datatype, ncclSum, (uint32_t)root})
 
 ENTRY(ncclResult_t, ncclBcast,
       (void *buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,

@@ -3,9 +3,8 @@
 #include "api/request.h"
 
 /* Inlined, this would clear the request with a slow string instruction. */
-__attribute__((noinline)) static ncclResult_t submit(const char *function,
-                                                     enum collective collective,
-                                                     const void *sendbuff, void *recvbuff,
+__attribute__((noinline)) static ncclResult_t submit(const char *function, const void *sendbuff,
+                                                     void *recvbuff, enum collective collective,
                                                      size_t count, ncclDataType_t datatype,
                                                      int root, ncclComm_t comm, cudaStream_t stream,
                                                      const ncclCollConfig_t *config) {
@@ -31,55 +30,22 @@ __attribute__((noinline)) static ncclResult_t submit(const char *function,
 ENTRY(ncclResult_t, ncclSend,
       (const void *sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
        cudaStream_t stream)) {
-  return submit("ncclSend", TRANSFER_SEND, sendbuff, NULL, count, datatype, peer, comm, stream,
+  return submit("ncclSend", sendbuff, NULL, TRANSFER_SEND, count, datatype, peer, comm, stream,
                 NULL);
 }
 
 ENTRY(ncclResult_t, ncclRecv,
       (void *recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
        cudaStream_t stream)) {
-  return submit("ncclRecv", TRANSFER_RECEIVE, NULL, recvbuff, count, datatype, peer, comm, stream,
+  return submit("ncclRecv", NULL, recvbuff, TRANSFER_RECEIVE, count, datatype, peer, comm, stream,
                 NULL);
 }
 
-ENTRY(ncclResult_t, ncclAlltoAll,
-      (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
-       cudaStream_t stream)) {
-  return submit("ncclAlltoAll", TRANSFER_ALL_TO_ALL, sendbuff, recvbuff, count, datatype, 0, comm,
-                stream, NULL);
-}
+ENTRY_AND_CONFIG(ncclAlltoAll, (size_t count, ncclDataType_t datatype), TRANSFER_ALL_TO_ALL, count,
+                 datatype, 0)
 
-ENTRY(ncclResult_t, ncclAlltoAllConfig,
-      (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
-       cudaStream_t stream, const ncclCollConfig_t *config)) {
-  return submit("ncclAlltoAllConfig", TRANSFER_ALL_TO_ALL, sendbuff, recvbuff, count, datatype, 0,
-                comm, stream, config);
-}
+ENTRY_AND_CONFIG(ncclGather, (size_t count, ncclDataType_t datatype, int root), TRANSFER_GATHER,
+                 count, datatype, root)
 
-ENTRY(ncclResult_t, ncclGather,
-      (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
-       ncclComm_t comm, cudaStream_t stream)) {
-  return submit("ncclGather", TRANSFER_GATHER, sendbuff, recvbuff, count, datatype, root, comm,
-                stream, NULL);
-}
-
-ENTRY(ncclResult_t, ncclGatherConfig,
-      (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
-       ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config)) {
-  return submit("ncclGatherConfig", TRANSFER_GATHER, sendbuff, recvbuff, count, datatype, root,
-                comm, stream, config);
-}
-
-ENTRY(ncclResult_t, ncclScatter,
-      (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
-       ncclComm_t comm, cudaStream_t stream)) {
-  return submit("ncclScatter", TRANSFER_SCATTER, sendbuff, recvbuff, count, datatype, root, comm,
-                stream, NULL);
-}
-
-ENTRY(ncclResult_t, ncclScatterConfig,
-      (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
-       ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t *config)) {
-  return submit("ncclScatterConfig", TRANSFER_SCATTER, sendbuff, recvbuff, count, datatype, root,
-                comm, stream, config);
-}
+ENTRY_AND_CONFIG(ncclScatter, (size_t count, ncclDataType_t datatype, int root), TRANSFER_SCATTER,
+                 count, datatype, root)
