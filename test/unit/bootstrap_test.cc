@@ -95,6 +95,15 @@ address AddressOf(const unique_id &id) {
   return addresses[0];
 }
 
+// A connection to the meeting point that has shown the token, and said nothing else.
+int Dial(const ncclUniqueId &id) {
+  unique_id unpacked = Unpack(id);
+  address meeting = AddressOf(unpacked);
+  int fd = -1;
+  EXPECT_EQ(dial_address(&meeting, &unpacked.token, 0, kEndless, &fd), ncclSuccess);
+  return fd;
+}
+
 ncclUniqueId FixedId() {
   address free_address = {};
   free_address.v4.sin_family = AF_INET;
@@ -158,10 +167,7 @@ TEST_F(Bootstrap, RankCountsAndDuplicatesAreNamed) {
 
 TEST_F(Bootstrap, AnotherWireVersionIsNamed) {
   ncclUniqueId id = NewId();
-  unique_id unpacked = Unpack(id);
-  address meeting = AddressOf(unpacked);
-  int fd;
-  ASSERT_EQ(dial_address(&meeting, &unpacked.token, 0, kEndless, &fd), ncclSuccess);
+  int fd = Dial(id);
   meeting_introduction future = {999, 2, 0, meeting_this_process(1)};
   meeting_send(fd, MEETING_GREETING, &future, sizeof future);
   ExpectAll({Init(id, 0, 2, plain)}, ncclInvalidUsage, {"wire version", "version 999"});
@@ -398,8 +404,7 @@ TEST_F(Bootstrap, StrangersDoNoHarm) {
     const size_t lengths[] = {0, 1, junk.size()};
     send(strangers[i], junk.data(), lengths[i % 3], MSG_NOSIGNAL);
   }
-  int confused;
-  ASSERT_EQ(dial_address(&meeting, &unpacked.token, 0, kEndless, &confused), ncclSuccess);
+  int confused = Dial(id);
   meeting_send(confused, MEETING_GREETING, junk.data(), junk.size());
   ExpectAll(InitAll(id, 4), ncclSuccess);
   descriptor_close(&confused);
@@ -408,10 +413,7 @@ TEST_F(Bootstrap, StrangersDoNoHarm) {
 
 TEST_F(Bootstrap, RequestOverTheLimitIsRefusedUnread) {
   ncclUniqueId id = NewId();
-  unique_id unpacked = Unpack(id);
-  address meeting = AddressOf(unpacked);
-  int fd;
-  ASSERT_EQ(dial_address(&meeting, &unpacked.token, 0, kEndless, &fd), ncclSuccess);
+  int fd = Dial(id);
   meeting_header header = {MEETING_GREETING, MEETING_MAX_REQUEST_BYTES + 1};
   ASSERT_EQ(socket_send(fd, &header, sizeof header, -1, kEndless), ncclSuccess);
   EXPECT_EQ(socket_receive(fd, &header, 1, nullptr, kEndless), ncclRemoteError);
