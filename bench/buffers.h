@@ -1,7 +1,6 @@
 /* The ranks' inputs and outputs. Plain ones serve both libraries. With -R, each library allocates
  * and registers its own. */
-#ifndef BENCH_BUFFERS_H_
-#define BENCH_BUFFERS_H_
+#pragma once
 
 #include "team.h"
 
@@ -11,5 +10,3 @@ size_t buffers_stride(const Options *options, size_t bytes);
 /* Like team_open and team_close, these may synchronise a GPU. Every process must call them. */
 void buffers_open(const Team *team, int library);
 void buffers_close(const Team *team, int library);
-
-#endif

@@ -1,6 +1,5 @@
 /* What differs from one collective's benchmark to the next. */
-#ifndef BENCH_COLLECTIVES_H_
-#define BENCH_COLLECTIVES_H_
+#pragma once
 
 #include <stdbool.h>
 
@@ -57,5 +56,3 @@ void collectives_fit(const Collective *collective, int ranks, size_t size, Case 
 /* Writes one period of what that block of that rank's output must be. */
 void collectives_expect(const Collective *collective, const Pattern *pattern, int root, int rank,
                         int block, void *elements);
-
-#endif

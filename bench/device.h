@@ -1,6 +1,5 @@
 /* Where a rank's buffers live and its calls run: a GPU, or the host. Every failure is fatal. */
-#ifndef BENCH_DEVICE_H_
-#define BENCH_DEVICE_H_
+#pragma once
 
 #include <nccl.h>
 #include <stdbool.h>
@@ -60,5 +59,3 @@ void device_fill(const Device *device, void *memory, size_t bytes, const void *p
 /* Counts the elements of device memory that differ from such a fill. */
 size_t device_count_wrong(const Device *device, const void *memory, size_t bytes,
                           const void *period, size_t period_bytes, size_t element_bytes);
-
-#endif

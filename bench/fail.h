@@ -1,6 +1,5 @@
 /* Ending the benchmark when it cannot go on. */
-#ifndef BENCH_FAIL_H_
-#define BENCH_FAIL_H_
+#pragma once
 
 #include <stddef.h>
 
@@ -23,5 +22,3 @@ void fail_after(int seconds);
 
 /* Returns zeroed memory, or fails. */
 void *calloc_or_fail(size_t count, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Element types and operators, under the names that flags and columns use. */
-#ifndef BENCH_KINDS_H_
-#define BENCH_KINDS_H_
+#pragma once
 
 #include <nccl.h>
 #include <stdbool.h>
@@ -17,5 +16,3 @@ extern const TypeInfo kinds_types[ncclNumTypes];
 /* The built-in operators, and then PreMulSum. */
 enum { KINDS_MULSUM = ncclNumOps, KINDS_OP_COUNT };
 extern const char *const kinds_ops[KINDS_OP_COUNT];
-
-#endif

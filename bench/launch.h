@@ -1,6 +1,5 @@
 /* Which process of the job this is, and how it finds the others. */
-#ifndef BENCH_LAUNCH_H_
-#define BENCH_LAUNCH_H_
+#pragma once
 
 #include <nccl.h>
 #include <stdbool.h>
@@ -25,5 +24,3 @@ void launch_choose_address(void);
 
 /* The linked library's id for the job. Every process calls this once. */
 ncclUniqueId launch_unique_id(const Launch *launch);
-
-#endif

@@ -1,6 +1,5 @@
 /* One libnccl.so.2 as a table of functions, so that two can be timed by the same code. */
-#ifndef BENCH_LIBRARY_H_
-#define BENCH_LIBRARY_H_
+#pragma once
 
 #include <nccl.h>
 
@@ -55,5 +54,3 @@ void library_explain(const Library *library, ncclResult_t result, const char *wh
 
 /* Explains and fails, unless `result` is success. */
 void library_check(const Library *library, ncclResult_t result, const char *what);
-
-#endif

@@ -1,6 +1,5 @@
 /* Timing and checking one case, in one library, out of place or in place. */
-#ifndef BENCH_MEASURE_H_
-#define BENCH_MEASURE_H_
+#pragma once
 
 #include "team.h"
 
@@ -20,5 +19,3 @@ double measure_median(double *values, int count);
 /* All teams call this together, and get the same answer. */
 Measurement measure(const Team *team, const Case *test, int library, Placement placement,
                     bool use_graph);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line. The table in options.c says what each member means. */
-#ifndef BENCH_OPTIONS_H_
-#define BENCH_OPTIONS_H_
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -28,5 +27,3 @@ void options_print_flags(void);
 
 /* Reads a whole number from `least` to `most`, or fails, calling it `what`. */
 int options_integer(const char *what, const char *text, int least, int most);
-
-#endif

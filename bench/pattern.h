@@ -1,7 +1,6 @@
 /* Inputs whose reduction has the same bits in any order and at any intermediate precision, so that
  * the results of any correct library can be compared exactly. */
-#ifndef BENCH_PATTERN_H_
-#define BENCH_PATTERN_H_
+#pragma once
 
 #include <nccl.h>
 #include <stdint.h>
@@ -25,5 +24,3 @@ void pattern_reduced(const Pattern *pattern, void *elements);
 
 /* The bits of the scalar that mulsum multiplies this rank's input by. */
 uint64_t pattern_scalar(ncclDataType_t type, int rank);
-
-#endif

@@ -1,6 +1,5 @@
 /* A line on stderr that says how far a long sweep has come. Only a terminal gets it. */
-#ifndef BENCH_PROGRESS_H_
-#define BENCH_PROGRESS_H_
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +16,3 @@ Progress progress_begin(uint64_t rows);
 /* Bracket the timing of one row, so that the line never mixes with the table. */
 void progress_show(Progress *progress, uint64_t rows_done, size_t bytes);
 void progress_hide(Progress *progress);
-
-#endif

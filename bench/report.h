@@ -1,6 +1,5 @@
 /* The table on stdout and its copy in JSON. Every team keeps the totals; only team 0 prints. */
-#ifndef BENCH_REPORT_H_
-#define BENCH_REPORT_H_
+#pragma once
 
 #include <stdio.h>
 
@@ -32,5 +31,3 @@ void report_row(Report *report, const Row *row);
 
 /* Returns whether the run passed. */
 bool report_end(Report *report);
-
-#endif

@@ -1,6 +1,5 @@
 /* One run of a benchmark, from starting its processes to ending its communicators. */
-#ifndef BENCH_RUN_H_
-#define BENCH_RUN_H_
+#pragma once
 
 #include "collectives.h"
 #include "launch.h"
@@ -17,5 +16,3 @@ Verdict run_benchmark(const Collective *collective, const Options *options);
 
 /* The same in a process whose place in the job is known. */
 Verdict run_launched(const Collective *collective, const Options *options, const Launch *launch);
-
-#endif

@@ -1,7 +1,6 @@
 /* A team is the ranks that one thread drives. Teams talk through the linked library's all-reduce.
  */
-#ifndef BENCH_TEAM_H_
-#define BENCH_TEAM_H_
+#pragma once
 
 #include <pthread.h>
 
@@ -85,5 +84,3 @@ void team_barrier(const Team *team);
 
 /* Seconds on the monotonic clock. */
 double team_clock(void);
-
-#endif
