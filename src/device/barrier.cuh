@@ -14,6 +14,11 @@ static __device__ __forceinline__ uint32_t &barrier_failure() {
   return has_failed;
 }
 
+// By way of a vote, which tells the compiler that a warp's threads branch alike on it.
+static __device__ __forceinline__ bool barrier_is_well() {
+  return __all_sync(WHOLE_WARP, barrier_failure() == 0);
+}
+
 // For the whole block, before any other barrier.
 static __device__ __forceinline__ void barrier_begin() {
   if (threadIdx.x == 0) barrier_failure() = 0;
@@ -32,7 +37,7 @@ static __device__ __forceinline__ void barrier_wait(uint32_t number, uint32_t th
 static __device__ __forceinline__ bool barrier_meet(uint32_t number, uint32_t threads, bool well) {
   if (well) {
     barrier_wait(number, threads);
-    if (__builtin_expect(barrier_failure() == 0, 1)) return true;
+    if (__builtin_expect(barrier_is_well(), 1)) return true;
   }
   barrier_failure() = 1;
   barrier_arrive(number, threads);

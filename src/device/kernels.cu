@@ -72,9 +72,8 @@ using Number_any = AnyNumber;
 
 #define RELAY_KERNEL(number)                                                   \
   LL_KERNEL(relay_##number, RELAY_SQUADS + LL_MOVER_WARPS, work_batch given) { \
-    using Relay = LlRelay<Number_##number>;                                    \
-    __shared__ Relay::Shared shared;                                           \
-    Relay(arguments, fetch_batch(given), shared).run();                        \
+    __shared__ Ports ports[LL_MOVER_WARPS];                                    \
+    LlRelay<Number_##number>(arguments, fetch_batch(given), ports).run();      \
   }
 COMMON_FORMATS(RELAY_KERNEL)
 RELAY_KERNEL(any)

@@ -15,14 +15,9 @@
 template <class Format>
 class LlRelay {
  public:
-  struct Shared {
-    Ports ports[RELAY_SQUADS][RELAY_MOVER_WARPS];
-    bool is_well[RELAY_SQUADS];  // comes with the baton
-  };
-
   __device__ __forceinline__ LlRelay(const arguments &arguments, const work_batch &batch,
-                                     Shared &shared)
-      : batch_(batch), shared_(shared), links_{.arguments_ = arguments, .may_be_early = true} {}
+                                     Ports *ports)
+      : batch_(batch), ports_(ports), links_{.arguments_ = arguments, .may_be_early = true} {}
 
   // The first warps are the stewards. All have the counters before a task overwrites them.
   __device__ __forceinline__ void run() {
@@ -69,18 +64,6 @@ class LlRelay {
     return 1 + RELAY_SQUADS + squad;
   }
 
-  // Says whether the task before has finished.
-  __device__ __forceinline__ bool take_baton() const {
-    barrier_wait(baton_of(squad_), 2 * WARP);
-    return shared_.is_well[squad_];
-  }
-
-  __device__ __forceinline__ void hand_on_baton(bool well) const {
-    uint32_t next = (squad_ + 1) % RELAY_SQUADS;
-    if (links_.peer == 0) shared_.is_well[next] = well;
-    barrier_arrive(baton_of(next), 2 * WARP);
-  }
-
   // After a failure the baton still goes round, so that no squad waits for it in vain.
   __device__ __forceinline__ void keep_links() {
     if (squad_ == 0 && has_task()) Steward(links_, own_work().task).record();
@@ -94,14 +77,15 @@ class LlRelay {
       round.moves[GIVE] = algorithm_round(&job, blockIdx.x, 0).moves[GIVE];
       Duty duty = steward.take_duty(job, round);
       if (has_movers) well = has_movers = meet(well && ll_open(steward, round, duty));
-      if (!is_first) well &= take_baton();
+      if (!is_first) barrier_wait(baton_of(squad_), 2 * WARP);
+      well = well && barrier_is_well();
       if (well) steward.poster().give_credit(duty);
       if (well) steward.note_finished();
       pass_tasks(1);
       links_.keep(well);
       if (!has_task()) return;
       if (well) Steward(links_, own_work().task).record();
-      hand_on_baton(well);
+      barrier_arrive(baton_of((squad_ + 1) % RELAY_SQUADS), 2 * WARP);
       pass_tasks(RELAY_SQUADS - 1);
     }
   }
@@ -113,7 +97,7 @@ class LlRelay {
     for (; has_task(); pass_tasks(RELAY_SQUADS)) {
       job job = own_job();
       LlMover<Format> mover(links_, own_work(), job, warp_ / RELAY_SQUADS - 1,
-                            shared_.ports[squad_]);
+                            ports_ + squad_ * RELAY_MOVER_WARPS);
       LlGate open = {.is_passed = true};
       if (!meet(mover.give(algorithm_round(&job, blockIdx.x, 0)) &&
                 mover.receive(algorithm_round(&job, blockIdx.x, 1), open)))
@@ -122,7 +106,7 @@ class LlRelay {
   }
 
   const work_batch &batch_;
-  Shared &shared_;
+  Ports *ports_;
   Links<PROTOCOL_LL> links_;
   const uint32_t warp_ = warp_in_block();
   const uint32_t squad_ = warp_ % RELAY_SQUADS;
