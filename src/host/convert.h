@@ -42,6 +42,9 @@ FOR_AVX2 static inline size_t convert_narrow_by_8(uint16_t *to, const float *fro
   return count - count % 8;
 }
 
+/* Without optimisation, gcc's intrinsic is a macro that passes -1 as a mask. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-conversion"
 FOR_AVX512 static inline size_t convert_narrow_by_16(uint16_t *to, const float *from,
                                                      size_t count) {
   for (size_t i = 0; i + 16 <= count; i += 16) {
@@ -50,6 +53,7 @@ FOR_AVX512 static inline size_t convert_narrow_by_16(uint16_t *to, const float *
   }
   return count - count % 16;
 }
+#pragma GCC diagnostic pop
 
 #define CONVERT_VECTORS(simd, verb, ...)                       \
   ((simd) == SIMD_AVX512 ? convert_##verb##_by_16(__VA_ARGS__) \
