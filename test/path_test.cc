@@ -1,4 +1,5 @@
 // Paths that fail in a running job, while the ranks live on. Slow ones sleep for about 30 s.
+#include <filesystem>
 #include <thread>
 
 #include "support/blockade.h"
@@ -186,11 +187,37 @@ void sever_p2p(Rank &rank, Comm &comm, double head_start) {
   EXPECT_OK(ncclCommResume(comm.handle()));
 }
 
+// Gives the time at which rank 0 began to wait for it.
+double lose_message(Rank &rank, Comm &comm, Buffer &message) {
+  cudaStream_t stream = comm.device().stream(0);
+  sever_p2p(rank, comm, 0);
+  if (rank.is_last()) {
+    EXPECT_OK(ncclSend(message.data(), 3000, ncclUint8, 0, comm.handle(), stream));
+  }
+  double start = start_together(rank);
+  if (!rank.is_last()) ncclRecv(message.data(), 3000, ncclUint8, 1, comm.handle(), stream);
+  return start;
+}
+
+bool is_probing() {
+  for (const auto &thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (read_file(thread.path() / "comm") == "lockstep retest\n") return true;
+  }
+  return false;
+}
+
 void expect_figures(Memory memory, int sender, const std::string &figures) {
   std::string device = memory == Memory::host ? "" : " on GPU [0-9]+";
   EXPECT_TRUE(matches(ncclGetLastError(nullptr), "from rank " + std::to_string(sender) + device +
                                                      " to rank " + std::to_string(1 - sender) +
                                                      device + figures));
+}
+
+// Either rank may have made the probe.
+Phrases patterns_after_sever_p2p(Memory memory) {
+  return {"A fresh test pattern", "from rank 1 to rank 0 did not arrive",
+          memory == Memory::host ? "from rank 0 to rank 1 did not arrive"
+                                 : "from rank 0 to rank 1 arrived"};
 }
 
 // `figures` are by sender, and empty for one of whom there are none.
@@ -208,8 +235,9 @@ void expect_p2p_stall(Memory memory, const char *algorithm, const char *protocol
     double start = seconds_now() + 2;
     call.issue();
     expect_verdict(rank, comm, start, ncclRemoteError,
-                   {"the link between", named(0), named(1), "via P2P/CUMEM has stalled",
-                    "never sent again", "IOMMU"},
+                   patterns_after_sever_p2p(memory) + Phrases{"the link between", named(0),
+                                                              named(1), "via P2P/CUMEM has stalled",
+                                                              "never sent again", "IOMMU"},
                    kStallIsNamedWithin);
     for (int sender : {0, 1}) {
       if (figures[sender].empty()) continue;
@@ -229,6 +257,67 @@ TEST_ON_BOTH(SlowPath, P2pStallInWhichBothWaitHasFiguresForBothWays) {
   expect_p2p_stall(memory, "Ring", "Simple",
                    {"4096 bytes sent or still owed, and 2048 received",
                     "4096 bytes sent or still owed, and 0 received"});
+}
+
+// The probes come back to life after the abort, when their links must still be there.
+TEST_ON_BOTH(SlowPath, P2pProbeThatCannotRunHoldsUpNeitherVerdictNorAbort) {
+  if (!runs_with_library(memory, "libnccl_faulty.so")) return;
+  run_processes(memory, 2, [&](Rank &rank) {
+    set_env("FAULTY_QUEUE", "6");
+    Comm comm(rank);
+    check(comm, {16});
+    Call call(comm, {1024});
+    sever_p2p(rank, comm, 2);
+    double start = seconds_now() + 2;
+    call.issue();
+    expect_verdict(rank, comm, start, ncclRemoteError,
+                   {"via P2P/CUMEM has stalled", "A fresh test pattern could not be tried"},
+                   kStallIsNamedWithin);
+    abort_and_drain(comm);
+    EXPECT_FALSE(rank.all_hold(is_probing() ? rank.number() + 1 : 0)) << "Abort has waited";
+    EXPECT_TRUE(eventually([] { return !is_probing(); }));
+  });
+}
+
+// The sender does not wait, so only the probe tells this from a Send whose thread is held.
+TEST_ON_BOTH(SlowPath, MessageThatP2pHasLostFailsIfAProbeIsLostToo) {
+  if (!runs_with_library(memory, "libnccl_faulty.so")) return;
+  run_processes(memory, 2, [&](Rank &rank) {
+    Comm comm(rank);
+    check_ring(comm, 100);
+    Buffer message(comm.device(), 3000);
+    double start = lose_message(rank, comm, message);
+    expect_verdict(
+        rank, comm, start, ncclRemoteError,
+        patterns_after_sever_p2p(memory) +
+            Phrases{"via P2P/CUMEM has stalled", "message 2", "3100 bytes sent", "IOMMU"},
+        kStallIsNamedWithin);
+    abort_and_drain(comm);
+  });
+}
+
+TEST(HostSlowPath, MissingMessageIsOnlyAWarningWhileP2pCarriesAProbe) {
+  if (!runs_with_library(Memory::host, "libnccl_faulty.so")) return;
+  Noticeboard board;
+  run_processes(Memory::host, 2, [&](Rank &rank) {
+    Comm comm(rank);
+    check_ring(comm, 100);
+    std::vector<uint8_t> message(3000);
+    rank.barrier();
+    std::thread caller([&] {
+      if (rank.is_last()) {
+        Severance severance(false);
+        EXPECT_OK(ncclSend(message.data(), 3000, ncclUint8, 0, comm.handle(), nullptr));
+      } else {
+        ncclRecv(message.data(), 3000, ncclUint8, 1, comm.handle(), nullptr);
+      }
+    });
+    sleep_seconds(35);
+    EXPECT_OK(comm.async_error());
+    expect_one_warning(rank, board, {"goes on waiting", "it has sent message 2", "P2P/CUMEM"});
+    comm.abort();
+    caller.join();
+  });
 }
 
 TEST(HostPath, DataConnectionThatEndsAloneIsNamed) {
@@ -253,13 +342,7 @@ TEST_ON_BOTH(Path, MessageThatP2pHasLostIsNotBlamedOnItsSenderAlone) {
     Comm comm(rank);
     check_ring(comm, 100);
     Buffer message(comm.device(), 3000);
-    cudaStream_t stream = comm.device().stream(0);
-    sever_p2p(rank, comm, 0);
-    if (rank.is_last()) {
-      EXPECT_OK(ncclSend(message.data(), 3000, ncclUint8, 0, comm.handle(), stream));
-    }
-    double start = start_together(rank);
-    if (!rank.is_last()) ncclRecv(message.data(), 3000, ncclUint8, 1, comm.handle(), stream);
+    double start = lose_message(rank, comm, message);
     expect_verdict(rank, comm, start, ncclRemoteError,
                    {"it has sent message 2, of 3000 bytes", named(0), named(1),
                     "via P2P/CUMEM has stalled", "IOMMU"},

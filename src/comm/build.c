@@ -173,6 +173,8 @@ static ncclResult_t start_monitor(struct ncclComm *comm) {
       .peers = &comm->peers,
       .controls = comm->controls,
       .connections = comm->connections,
+      .touch = probe_touch,
+      .owner = comm,
   };
   for (uint32_t rank = 0; rank < comm->rank; rank++)
     setup.gpu_turn += comm->profiles[rank].gpu.id == comm->profiles[comm->rank].gpu.id;

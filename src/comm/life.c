@@ -78,7 +78,12 @@ void life_log(const struct ncclComm *comm, const char *function, const char *eve
            ON_GPU(comm->gpu) ? gpu_bus_id(comm->gpu) : 0, comm->job_id, event);
 }
 
+static bool is_probing(const struct ncclComm *comm) {
+  return comm->monitor && monitor_is_probing(comm->monitor);
+}
+
 bool life_is_idle(const struct ncclComm *comm) {
+  if (is_probing(comm)) return false;
   if (!ON_GPU(comm->gpu) || !comm->device || gpu_was_reset(comm->gpu)) return true;
   struct gpu_visit visit;
   if (gpu_enter(comm->gpu, &visit) != ncclSuccess) return true;
@@ -162,7 +167,7 @@ static void end(struct ncclComm *comm) {
   build_stop(comm);
   family_close(comm);
   descriptor_close(&comm->alarm);
-  if (comm->gpu) {
+  if (comm->gpu || is_probing(comm)) {
     retire(comm);
   } else {
     free_memory(comm);

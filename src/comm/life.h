@@ -27,7 +27,7 @@ void life_sweep(void);
 void life_begin_launches(void);
 void life_end_launches(void);
 
-/* Whether none of its launches is queued or running. */
+/* Whether none of its launches is queued or running, and no probe of a link either. */
 bool life_is_idle(const struct ncclComm *comm);
 
 /* Visits the process's communicators whose init has succeeded. None can end meanwhile. */

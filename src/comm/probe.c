@@ -98,16 +98,43 @@ static ncclResult_t run(const struct probe *probe, struct handshake *handshake) 
   return handshake_agree(handshake, receive_pattern(probe, handshake));
 }
 
+static struct probe by_executor(const struct ncclComm *comm) {
+  size_t scratch = status_bytes(comm->ranks);
+  return (struct probe){.comm = comm,
+                        .device = comm->device,
+                        .image = (struct image *)(comm->status.host + scratch),
+                        .image_for_executor = comm->status.executor + scratch};
+}
+
 ncclResult_t probe_link(const struct ncclComm *comm, struct connection *connection,
                         struct handshake *handshake) {
-  size_t scratch = status_bytes(comm->ranks);
-  struct probe probe = {comm,
-                        connection,
-                        connection->ends,
-                        comm->device,
-                        (struct image *)(comm->status.host + scratch),
-                        comm->status.executor + scratch};
+  struct probe probe = by_executor(comm);
+  probe.connection = connection;
+  probe.ends = connection->ends;
   return run(&probe, handshake);
+}
+
+static ncclResult_t touch(const struct probe *probe, char *place, struct word_pair *value,
+                          bool writes) {
+  if (writes) {
+    memcpy(probe->image, value, sizeof *value);
+    return copy(probe, place, probe->image_for_executor, sizeof *value);
+  }
+  TRY(copy(probe, probe->image_for_executor, place, sizeof *value));
+  memcpy(value, probe->image, sizeof *value);
+  return ncclSuccess;
+}
+
+ncclResult_t probe_touch(void *owner, struct word_pair *place, struct word_pair *value,
+                         bool writes) {
+  const struct ncclComm *comm = owner;
+  struct probe probe = by_executor(comm);
+  if (!ON_GPU(comm->gpu)) return touch(&probe, (char *)place, value, writes);
+  struct gpu_visit visit;
+  TRY(gpu_enter(comm->gpu, &visit));
+  ncclResult_t result = touch(&probe, (char *)place, value, writes);
+  gpu_leave(visit);
+  return result;
 }
 
 ncclResult_t probe_link_by_cpu(const struct ncclComm *comm, struct connection *connection,

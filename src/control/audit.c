@@ -1,5 +1,7 @@
 #include "control/audit.h"
 
+#include "base/digest.h"
+
 bool audit_can_read(const struct connection *connection) {
   return connection->proxy_ends.inbox && !connection->transport->count;
 }
@@ -49,9 +51,21 @@ bool audit_is_outbox_empty(const struct connection *connection) {
   return count_steps(link.outbox, link.inbox, &connection->plan->shape) == credit_in(link.inbox);
 }
 
+uint64_t audit_draw_pattern(int64_t time) {
+  return digest_add(DIGEST_START, &time, sizeof time) | 1;
+}
+
 /* In the padding behind the credit. Both ends may ask at once, so each turn has its own place. */
-static struct word_pair *pattern_in(char *box, enum audit_turn turn) {
+struct word_pair *audit_place_in(char *box, enum audit_turn turn) {
   return (struct word_pair *)link_credit(box) + 1 + turn;
+}
+
+struct word_pair audit_pair_of(uint64_t pattern) {
+  return (struct word_pair){pattern, ~pattern};
+}
+
+bool audit_is_pattern(struct word_pair found, uint64_t pattern) {
+  return found.first == pattern && found.second == ~pattern;
 }
 
 void audit_begin(struct audit *ours, const struct connection *connection, enum audit_turn turn,
@@ -62,15 +76,15 @@ void audit_begin(struct audit *ours, const struct connection *connection, enum a
   for (uint32_t channel = 0; channel < connection->plan->channels; channel++) {
     struct link_ends link = link_of(connection, channel);
     ours->arrived[channel] = count_steps(link.inbox, link.outbox, &connection->plan->shape);
-    word_pair_store(pattern_in(link.outbox, turn), (struct word_pair){pattern, ~pattern});
+    word_pair_store(audit_place_in(link.outbox, turn), audit_pair_of(pattern));
   }
 }
 
 bool audit_finds_pattern(const struct connection *connection, enum audit_turn turn,
                          uint64_t pattern) {
   for (uint32_t channel = 0; channel < connection->plan->channels; channel++) {
-    struct word_pair found = word_pair_load(pattern_in(link_of(connection, channel).inbox, turn));
-    if (found.first != pattern || found.second != ~pattern) return false;
+    const struct word_pair *place = audit_place_in(link_of(connection, channel).inbox, turn);
+    if (!audit_is_pattern(word_pair_load(place), pattern)) return false;
   }
   return true;
 }

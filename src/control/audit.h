@@ -13,6 +13,13 @@ struct traffic audit_count(const struct connection *connection);
 /* On the first channel, which takes part in every message. */
 bool audit_is_outbox_empty(const struct connection *connection);
 
+/* A probe's pattern, which is never zero, where it goes in a link, and the form that it has there.
+ */
+uint64_t audit_draw_pattern(int64_t time);
+struct word_pair *audit_place_in(char *box, enum audit_turn turn);
+struct word_pair audit_pair_of(uint64_t pattern);
+bool audit_is_pattern(struct word_pair found, uint64_t pattern);
+
 /* Reads this end for a probe's question or answer, and writes `pattern` to the peer's memory. */
 void audit_begin(struct audit *ours, const struct connection *connection, enum audit_turn turn,
                  uint64_t pattern);

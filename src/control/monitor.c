@@ -10,6 +10,7 @@
 #include "control/faults.h"
 #include "control/history.h"
 #include "control/report.h"
+#include "control/retest.h"
 #include "control/stall.h"
 #include "control/verdict.h"
 #include "control/waits.h"
@@ -123,6 +124,7 @@ static void tick(struct monitor *monitor) {
     if (!wait.neighbour) faults_settle_messages(monitor, DEPARTURE_NONE);
     stall_look_for_fault(monitor);
     stall_audit(monitor);
+    retest_tick(monitor);
     walk_tick(monitor);
   }
   claim_pass_on();
@@ -228,6 +230,7 @@ ncclResult_t monitor_start(struct monitor **monitor, const struct monitor_setup 
                             .lack = &setup->status->lacks[peer]};
   }
   stall_serve_probes(setup->porter);
+  retest_serve(made);
   clerk_serve(setup->porter);
   pthread_mutex_lock(&lock);
   made->next = watch_monitors;
@@ -254,6 +257,10 @@ ncclResult_t monitor_watch(struct monitor *monitor, uint32_t rank, int control,
 
 ncclResult_t monitor_result(const struct monitor *monitor) {
   return monitor->result;
+}
+
+bool monitor_is_probing(const struct monitor *monitor) {
+  return monitor->retest.threads > 0;
 }
 
 ncclResult_t monitor_fail(struct monitor *monitor, ncclResult_t result) {

@@ -41,6 +41,11 @@ struct monitor_setup {
   const struct peer_list *peers;  /* of the collectives, with a control and a connection for each */
   const int *controls;
   struct connection *connections;
+
+  /* Writes `value` to a link's memory, or reads it from there, as the executor would. It may never
+   * return, so threads of their own call it, one at a time. See monitor_is_probing. */
+  ncclResult_t (*touch)(void *owner, struct word_pair *place, struct word_pair *value, bool writes);
+  void *owner;
 };
 
 /* On failure `monitor` may be half built, which monitor_stop and monitor_free accept. */
@@ -53,6 +58,9 @@ ncclResult_t monitor_watch(struct monitor *monitor, uint32_t rank, int control,
 
 /* The communicator's first failure, which has been published already. Any thread may ask. */
 ncclResult_t monitor_result(const struct monitor *monitor);
+
+/* While this holds, even after monitor_stop, the monitor, the links and setup.owner are in use. */
+bool monitor_is_probing(const struct monitor *monitor);
 
 /* Fails the communicator with the calling thread's error, for something that only this rank met.
  * Returns monitor_result once the ranks have agreed on the first cause, which may be another. */

@@ -4,13 +4,16 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 
 #define TELLING (100 * MILLISECOND)
 #define SHORTEST_SILENCE (3 * SECOND)
 #define LONGEST_SILENCE (10 * SECOND)
 
 enum { HEAD_BYTES = offsetof(struct note, text) };
+
+struct text note_rest(struct note *note) {
+  return (struct text){note->text, sizeof note->text, strlen(note->text)};
+}
 
 void note_tell(struct line *line, struct note *note) {
   if (line->is_mute || line->has_closed) return;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/text.h"
 #include "control/monitor.h"
 #include "control/tally.h"
 
@@ -158,6 +159,9 @@ struct line {
   size_t arrived;
   struct note arriving;
 };
+
+/* For adding to the note's text. */
+struct text note_rest(struct note *note);
 
 /* A peer that cannot be told has gone, which reading will show. */
 void note_tell(struct line *line, struct note *note);

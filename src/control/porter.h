@@ -11,6 +11,7 @@ enum errand {
   ERRAND_CHILD,  /* served: where a child communicator's ranks meet */
   ERRAND_LINK,   /* served: links for transfers between hosts */
   ERRAND_ECHO,   /* served: a test of the path between two hosts */
+  ERRAND_RETEST, /* served: a test of a link in GPU memory */
   ERRAND_STATUS, /* served: a request of `lockstep status` */
   ERRAND_WINDOW, /* met: a window's memory */
   ERRAND_RESUME, /* met: links' memory after a suspension */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/digest.h"
 #include "control/audit.h"
 #include "control/claim.h"
 #include "control/history.h"
@@ -69,6 +68,11 @@ bool stall_misses_message(const struct neighbour *receiver, const struct walk *w
   if ((int32_t)(waits_messages(receiver).sent - walk->call.call) < 0) return false;
   return audit_can_read(link->connection) ? audit_is_outbox_empty(link->connection)
                                           : !waits_can_count(link);
+}
+
+bool stall_needs_retest(const struct link_watch *link) {
+  return !waits_can_count(link) &&
+         (!link->probed_at || clock_now() - link->probed_at >= PROBE_EVERY);
 }
 
 static void add_end(struct text *text, const struct monitor_setup *setup, uint32_t rank) {
@@ -166,10 +170,6 @@ void stall_add_lack_of_counts(struct text *text, const struct link_watch *link) 
              "\n  Both ranks see the same shared memory, so the writes never reached it or "
              "were overwritten.");
     advice = MEMORY_ADVICE;
-  } else if (!waits_can_count(link)) {
-    text_add(
-        text,
-        "\n  The link is in GPU memory, and is not probed: what was lost is never sent again.");
   }
   text_add(text, "\n  %s", advice);
 }
@@ -231,7 +231,7 @@ static void ask_for_audit(struct neighbour *neighbour, enum link_kind kind) {
   struct link_watch *link = &neighbour->links[kind];
   struct note note = {.kind = NOTE_AUDIT, .audit.link_kind = kind};
   link->probed_at = clock_now();
-  link->audit.pattern = digest_add(DIGEST_START, &link->probed_at, sizeof link->probed_at) | 1;
+  link->audit.pattern = audit_draw_pattern(link->probed_at);
   audit_begin(&note.audit, link->connection, AUDIT_QUESTION, link->audit.pattern);
   link->audit.traffic = note.audit.traffic;
   note_tell(&neighbour->line, &note);

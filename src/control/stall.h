@@ -17,6 +17,9 @@ bool stall_is_suspected(const struct link_watch *link);
  * count shows anything on its way. */
 bool stall_misses_message(const struct neighbour *receiver, const struct walk *walk);
 
+/* Whether the link is in GPU memory, and has not been probed of late. */
+bool stall_needs_retest(const struct link_watch *link);
+
 /* "the link between rank 0 (host a, pid 1, GPU 0) and rank 1 (...) via SHM/direct has stalled" */
 void stall_add_link(struct text *text, const struct monitor *monitor,
                     const struct neighbour *neighbour, enum link_kind kind);

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "control/claim.h"
 #include "control/history.h"
+#include "control/retest.h"
 #include "control/shortfall.h"
 #include "control/stall.h"
 #include "control/verdict.h"
@@ -13,10 +14,6 @@
 
 /* The last lines are nearest to the root, so the omitted ones come before them. */
 enum { SHORT_STORY_LINES = 3, MOST_LINES = 7 };
-
-static struct text rest_of(struct note *note) {
-  return (struct text){note->text, sizeof note->text, strlen(note->text)};
-}
 
 static void omit_second_line(struct note *note) {
   char *second = strchr(note->text + 1, '\n');
@@ -34,7 +31,7 @@ static void add_communicator(struct text *text, const struct monitor_setup *setu
 
 void story_add_wait(struct note *walk, const struct monitor *monitor, struct wait wait) {
   if (walk->walk.lines >= MOST_LINES) omit_second_line(walk);
-  struct text text = rest_of(walk);
+  struct text text = note_rest(walk);
   walk->walk.last_line_at = (uint32_t)text.length;
   walk->walk.lines++;
   text_add(&text, "\n  ");
@@ -208,7 +205,7 @@ void story_end_in_deadlock(const struct note *walk, struct monitor *monitor) {
 }
 
 void story_end_in_lost_writes(const struct note *walk, struct monitor *monitor,
-                              const struct neighbour *neighbour, bool is_sure) {
+                              struct neighbour *neighbour, bool is_sure) {
   enum link_kind kind = walk->walk.link_kind;
   if (kind >= LINK_KINDS || !neighbour->links[kind].connection) return;
   const struct link_watch *link = &neighbour->links[kind];
@@ -225,7 +222,23 @@ void story_end_in_lost_writes(const struct note *walk, struct monitor *monitor,
   text_add(&text, "\n  The calls match, and what was written has not arrived in 30 s.");
   if (is_sure) shortfall_add_sent(&text, monitor, neighbour, &walk->walk);
   shortfall_add_awaited(&text, monitor, neighbour, &walk->walk);
+  if (!waits_can_count(link)) {
+    retest_begin(monitor, neighbour, kind, &note, false);
+    return;
+  }
   stall_add_lack_of_counts(&text, link);
   history_add(&text, &monitor->setup);
   verdict_propose(monitor, &note);
+}
+
+void story_doubt_link(const struct note *walk, struct monitor *monitor,
+                      struct neighbour *receiver) {
+  struct note note = verdict_draft(monitor, PRECEDENCE_FAULT, ncclRemoteError);
+  struct text text = text_begin(note.text, sizeof note.text);
+  stall_add_link(&text, monitor, receiver, FOR_TRANSFERS);
+  add_waits(&text, walk);
+  text_add(&text, "\n  Rank %u has sent that message, and it has not arrived.",
+           monitor->setup.rank);
+  shortfall_add_sent(&text, monitor, receiver, &walk->walk);
+  retest_begin(monitor, receiver, FOR_TRANSFERS, &note, true);
 }

@@ -21,4 +21,8 @@ void story_break_off(struct note *walk, struct monitor *monitor);
  * on another of the walk. */
 void story_end_in_deadlock(const struct note *walk, struct monitor *monitor);
 void story_end_in_lost_writes(const struct note *walk, struct monitor *monitor,
-                              const struct neighbour *neighbour, bool is_sure);
+                              struct neighbour *neighbour, bool is_sure);
+
+/* For a message that this rank has sent into GPU memory, and that `receiver` still awaits. The walk
+ * goes on, and an error follows only if a probe of the link fails. */
+void story_doubt_link(const struct note *walk, struct monitor *monitor, struct neighbour *receiver);

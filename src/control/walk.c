@@ -205,6 +205,9 @@ void walk_hear(struct monitor *monitor, struct neighbour *sender, struct note *w
     if (!way->is_fatal) return;
     way->is_proven = has_finished;
   }
+  if (way->is_old && stall_misses_message(sender, way) &&
+      stall_needs_retest(&sender->links[FOR_TRANSFERS]))
+    story_doubt_link(walk, monitor, sender);
   if (is_in_call) {
     /* Those who await a rank outside the call have walks of their own. */
     if (way->hops == 1 && !way->is_old && !way->is_fatal) return;

@@ -73,6 +73,26 @@ struct neighbour {
   int64_t backstory_at;
 };
 
+struct retest_outcome {
+  bool is_known;
+  bool went_out;
+  bool came_in;
+};
+
+/* The probe of a link in GPU memory. */
+struct retest {
+  uint64_t pattern; /* zero unless a finding is held back */
+  struct note finding;
+  bool needs_failure;
+  struct link_watch *link;
+  uint32_t rank;
+  struct retest_outcome outcome;
+
+  /* These two need no lock, and count for peers' probes too. */
+  atomic_uint threads;
+  pthread_mutex_t touching;
+};
+
 struct monitor {
   struct monitor *next; /* among those of the process that have not stopped */
   struct monitor_setup setup;
@@ -109,6 +129,9 @@ struct monitor {
   int64_t walked_at;
   int64_t lap;
   uint32_t walks;
+
+  /* See retest.h. */
+  struct retest retest;
 
   /* See verdict.h. */
   struct note finding; /* of no kind until there is one */

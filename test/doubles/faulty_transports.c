@@ -1,8 +1,11 @@
 /* In place of transport/list.c: real transports that harm this process's writes as the variable
  * FAULTY_WRITES says, which is "lost", "damaged" or unset. Host ranks get a P2P too, made of shared
- * memory, and hosts get a network that comes before TCP. */
+ * memory, and hosts get a network that comes before TCP. With FAULTY_QUEUE set, a probe in mid-run
+ * is held up for that many seconds, as its kernel could be. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "base/error.h"
 #include "os/descriptor.h"
@@ -30,6 +33,16 @@ const struct transport *const TRANSPORTS[] = {
 static bool writes_are(const char *fate) {
   const char *value = getenv("FAULTY_WRITES");
   return value && strcmp(value, fate) == 0;
+}
+
+/* Stands in for libc's, with which each of the library's threads begins. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
+int pthread_setname_np(pthread_t thread, const char *name) {
+  (void)thread;
+  int result = prctl(PR_SET_NAME, name);
+  const char *seconds = strcmp(name, "lockstep retest") == 0 ? getenv("FAULTY_QUEUE") : NULL;
+  if (seconds) clock_sleep(strtol(seconds, NULL, 10) * SECOND);
+  return result;
 }
 
 static const struct faulty *faulty_of(const struct connection *connection) {
