@@ -193,6 +193,54 @@ TEST(HostVerbsSetup, FrameThatNoPeerSendsFailsTheLink) {
   });
 }
 
+// Events from before the link, or of another port, are not part of the story.
+TEST(HostVerbsSetup, PortThatWentDownIsInTheErrorThoughItIsUpAgain) {
+  run_processes(Memory::host, 2, [](Rank &rank) {
+    use_stand_in(rank, 2, "roce0");
+    Comm(rank).destroy();
+    raise_event(IBV_EVENT_GID_CHANGE);
+    Comm comm(rank);
+    raise_event(IBV_EVENT_LID_CHANGE, 2);
+    raise_event(IBV_EVENT_PORT_ERR);
+    raise_event(IBV_EVENT_PORT_ACTIVE);
+    check(comm, {4});
+    rank.barrier();
+    set_fault(STAND_IN_CUT);
+    rank.barrier();
+    expect_failure(rank, comm, {4}, ncclRemoteError,
+                   {"retry counter exceeded",
+                    "Since the link was made, the port went down, and the port came up.\n"});
+    rank.barrier();
+    comm.abort();
+  });
+}
+
+// No request ever completes, and the other communicator's queue pair is none the worse.
+TEST(HostVerbsSetup, FatalEventFailsTheLinkByItself) {
+  for (ibv_event_type event : {IBV_EVENT_QP_FATAL, IBV_EVENT_DEVICE_FATAL}) {
+    run_processes(Memory::host, 2, [&](Rank &rank) {
+      use_stand_in(rank, 2, "roce0");
+      Comm other(rank);
+      Comm comm(rank);
+      bool is_one_pair = event == IBV_EVENT_QP_FATAL;
+      if (rank.is_last()) raise_event(event);
+      if (!rank.is_last()) rank.await(1);
+      if (rank.is_last()) {
+        expect_failure(
+            rank, comm, {4}, ncclRemoteError,
+            {"via NET/IB/0 has failed", "On rank 1, roce0:1 has stopped working",
+             is_one_pair ? "a queue pair had a fatal error" : "the device had a fatal error"});
+        rank.post();
+      }
+      if (is_one_pair) check(other, {4});
+      rank.barrier();
+      comm.abort();
+      other.abort();
+      EXPECT_EQ(stand_in_state().open_events, 0);
+    });
+  }
+}
+
 TEST(HostVerbsSetup, ChecksumsNameALinkThatDamagesData) {
   run_processes(Memory::host, 2, [](Rank &rank) {
     use_stand_in(rank, 2, "roce0");

@@ -1,6 +1,7 @@
 #include "os/ibverbs.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -63,6 +64,8 @@ static ncclResult_t open_domain(struct ibv_device *device, struct ibv_pd **domai
   if (!context) return error_system("cannot open %s", device->name);
   descriptor_own(context->cmd_fd);
   descriptor_own(context->async_fd);
+  if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK) != 0)
+    return error_system("cannot watch the events of %s", device->name);
   *domain = ibverbs.alloc_pd(context);
   return *domain ? ncclSuccess : error_system("cannot get a protection domain on %s", device->name);
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #define IBVERBS_FUNCTIONS(X) \
+  X(ack_async_event)         \
   X(alloc_pd)                \
   X(create_cq)               \
   X(create_qp)               \
@@ -14,6 +15,7 @@
   X(destroy_cq)              \
   X(destroy_qp)              \
   X(fork_init)               \
+  X(get_async_event)         \
   X(get_device_list)         \
   X(modify_qp)               \
   X(open_device)             \

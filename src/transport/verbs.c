@@ -134,6 +134,7 @@ static const struct bundle *find_failure(const struct verbs_link *link) {
 }
 
 static void look_for_fault(struct verbs_link *link, int64_t now) {
+  for (uint32_t i = 0; i < link->rail_count; i++) bundle_hear(&link->rails[i].bundle);
   const struct bundle *bundle = find_failure(link);
   if (link->has_fault || (!bundle && !link->heard_nonsense)) return;
   if (!link->failed_at) link->failed_at = now;

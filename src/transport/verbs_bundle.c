@@ -33,7 +33,8 @@ static ncclResult_t report_shortage(const struct nic *nic, const char *what, siz
 /* No call tells how much a device can take inline. */
 static ncclResult_t create_pair(struct bundle *bundle, struct ibv_qp **pair) {
   for (;; bundle->inline_bytes /= 2) {
-    struct ibv_qp_init_attr wishes = {.send_cq = bundle->completions,
+    struct ibv_qp_init_attr wishes = {.qp_context = &bundle->ear,
+                                      .send_cq = bundle->completions,
                                       .recv_cq = bundle->completions,
                                       .cap = {.max_send_wr = bundle->depth,
                                               .max_recv_wr = bundle->depth,
@@ -79,8 +80,9 @@ ncclResult_t bundle_open(struct bundle *bundle, const struct nic *nic,
                          const struct verbs_settings *settings, uint32_t count, uint32_t depth) {
   *bundle = (struct bundle){
       .nic = nic, .count = count, .depth = depth, .inline_bytes = WISHED_INLINE_BYTES};
+  ibverbs_listen(&bundle->ear, nic->domain->context, nic->port);
   bundle->completions =
-      ibverbs.create_cq(nic->domain->context, (int)(2 * count * depth), NULL, NULL, 0);
+      ibverbs.create_cq(nic->domain->context, (int)(2 * count * depth), &bundle->ear, NULL, 0);
   if (!bundle->completions) return report_shortage(nic, "create a completion queue", 0);
   struct ibv_qp_attr start = {.qp_state = IBV_QPS_INIT,
                               .pkey_index = (uint16_t)settings->pkey_index,
@@ -148,6 +150,7 @@ void bundle_close(struct bundle *bundle) {
     if (bundle->pairs[pair]) ibverbs.destroy_qp(bundle->pairs[pair]);
   }
   if (bundle->completions) ibverbs.destroy_cq(bundle->completions);
+  ibverbs_stop_listening(&bundle->ear);
   *bundle = (struct bundle){0};
 }
 
@@ -225,6 +228,10 @@ uint32_t bundle_poll(struct bundle *bundle, struct bundle_event events[BUNDLE_MO
   return count;
 }
 
+void bundle_hear(struct bundle *bundle) {
+  bundle->happenings = ibverbs_hear(&bundle->ear);
+}
+
 static const char *meaning_of(enum ibv_wc_status status) {
   switch (status) {
     case IBV_WC_RETRY_EXC_ERR:
@@ -238,16 +245,41 @@ static const char *meaning_of(enum ibv_wc_status status) {
   }
 }
 
+static void add_happenings(struct text *text, uint32_t happenings) {
+  static const struct {
+    enum ibv_event_type type;
+    const char *words;
+  } KINDS[] = {{IBV_EVENT_DEVICE_FATAL, "the device had a fatal error"},
+               {IBV_EVENT_CQ_ERR, "the completion queue failed"},
+               {IBV_EVENT_QP_FATAL, "a queue pair had a fatal error"},
+               {IBV_EVENT_QP_REQ_ERR, "a queue pair got an invalid request"},
+               {IBV_EVENT_QP_ACCESS_ERR, "a queue pair got a write that it may not make"},
+               {IBV_EVENT_PORT_ERR, "the port went down"},
+               {IBV_EVENT_PORT_ACTIVE, "the port came up"},
+               {IBV_EVENT_LID_CHANGE, "the port's LID changed"},
+               {IBV_EVENT_GID_CHANGE, "the port's GIDs changed"},
+               {IBV_EVENT_PKEY_CHANGE, "the port's partition keys changed"}};
+  const char *lead = ". Since the link was made, ";
+  for (size_t i = 0; i < sizeof KINDS / sizeof *KINDS; i++) {
+    if (!(happenings >> KINDS[i].type & 1)) continue;
+    text_add(text, "%s%s", lead, KINDS[i].words);
+    lead = ", and ";
+  }
+}
+
 void bundle_describe_failure(struct text *text, const struct bundle *bundle) {
   const struct nic *nic = bundle->nic;
   text_add(text, "%s:%u ", nic->name, nic->port);
-  if (bundle->status == IBV_WC_SUCCESS) {
-    text_add(text, "refused work: %s", strerror(bundle->refusal));
-  } else {
+  if (bundle->status != IBV_WC_SUCCESS) {
     text_add(text, "reported \"%s\" (status %d, vendor error %#x): %s",
              ibverbs.wc_status_str(bundle->status), bundle->status, bundle->vendor_error,
              meaning_of(bundle->status));
+  } else if (bundle->refusal) {
+    text_add(text, "refused work: %s", strerror(bundle->refusal));
+  } else {
+    text_add(text, "has stopped working: the kernel's log may say more");
   }
+  add_happenings(text, bundle->happenings);
   if (ibverbs_port(nic->domain, nic->port).state != IBV_PORT_ACTIVE)
     text_add(text, ". That port is down");
 }

@@ -1,7 +1,7 @@
 /* A bundle: the reliable queue pairs of one link on one rail, and their completion queue. */
 #pragma once
 
-#include "os/ibverbs.h"
+#include "os/ibverbs_events.h"
 #include "os/socket.h"
 #include "transport/rails.h"
 
@@ -15,6 +15,8 @@ struct bundle {
   uint32_t inline_bytes;
   struct ibv_qp *pairs[MAX_QUEUE_PAIRS];
   uint32_t outstanding[MAX_QUEUE_PAIRS]; /* work requests in each send queue */
+  struct ibverbs_ear ear;
+  uint32_t happenings; /* what that had heard at the last bundle_hear */
 
   /* The first failure. After one, nothing more is posted. */
   int refusal; /* an errno from posting or polling */
@@ -42,7 +44,8 @@ struct bundle_event {
   bool is_arrival;
 };
 
-/* Each queue pair gets room for `depth` writes, and as many arrivals. */
+/* Each queue pair gets room for `depth` writes, and as many arrivals. The bundle must stay where it
+ * is. */
 ncclResult_t bundle_open(struct bundle *bundle, const struct nic *nic,
                          const struct verbs_settings *settings, uint32_t count, uint32_t depth);
 
@@ -67,8 +70,17 @@ bool bundle_post(struct bundle *bundle, uint32_t pair, const struct write *write
 /* Returns how many events there were. Never waits. */
 uint32_t bundle_poll(struct bundle *bundle, struct bundle_event events[BUNDLE_MOST_EVENTS]);
 
+/* Takes in the device's asynchronous events, by a system call. */
+void bundle_hear(struct bundle *bundle);
+
+/* After these a queue pair never works again, and may not even complete its requests. */
+#define BUNDLE_FATAL_HAPPENINGS                                                       \
+  (1U << IBV_EVENT_DEVICE_FATAL | 1U << IBV_EVENT_CQ_ERR | 1U << IBV_EVENT_QP_FATAL | \
+   1U << IBV_EVENT_QP_REQ_ERR | 1U << IBV_EVENT_QP_ACCESS_ERR)
+
 static inline bool bundle_has_failed(const struct bundle *bundle) {
-  return bundle->refusal || bundle->status != IBV_WC_SUCCESS;
+  return bundle->refusal || bundle->status != IBV_WC_SUCCESS ||
+         bundle->happenings & BUNDLE_FATAL_HAPPENINGS;
 }
 
 /* What the NIC reported, and what that usually means. */

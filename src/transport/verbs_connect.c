@@ -59,7 +59,8 @@ static struct text describe_route(struct connection *connection, const struct ra
   return text;
 }
 
-static ncclResult_t report_silence(const struct bundle *bundle) {
+static ncclResult_t report_silence(struct bundle *bundle) {
+  bundle_hear(bundle);
   char buffer[400];
   struct text text = text_begin(buffer, sizeof buffer);
   if (bundle_has_failed(bundle)) {

@@ -57,7 +57,7 @@ struct verbs_link {
   bool heard_nonsense;
   int64_t failed_at;
   atomic_bool has_fault; /* publishes the text */
-  char fault[512];
+  char fault[768];
 };
 
 static inline size_t mailbox_stride(const struct plan *plan) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "verbs_parts.h"
 
@@ -11,6 +12,12 @@
 struct stand_in stand_in;
 
 static struct ibv_device devices[STAND_IN_MOST_NICS];
+static struct ibv_context contexts[STAND_IN_MOST_NICS];
+
+/* The first device's. Each counts once in its `async_fd`. */
+static struct ibv_async_event events[16];
+static size_t events_raised;
+static size_t events_read;
 
 int ibv_fork_init(void) {
   return 0;
@@ -33,14 +40,38 @@ struct ibv_device **ibv_get_device_list(int *num_devices) {
 }
 
 struct ibv_context *ibv_open_device(struct ibv_device *device) {
-  static struct ibv_context contexts[STAND_IN_MOST_NICS];
   struct ibv_context *context = &contexts[device - devices];
   context->device = device;
-  context->cmd_fd = context->async_fd = -1;
+  context->cmd_fd = -1;
+  context->async_fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
   context->ops.poll_cq = queue_poll;
   context->ops.post_send = queue_post_send;
   context->ops.post_recv = queue_post_receive;
   return context;
+}
+
+void stand_in_raise(enum ibv_event_type type, int port) {
+  struct ibv_async_event event = {.event_type = type, .element.port_num = port};
+  pthread_mutex_lock(&nic_lock);
+  if (type == IBV_EVENT_QP_FATAL) event.element.qp = stand_in.latest_pair;
+  events[events_raised++] = event;
+  pthread_mutex_unlock(&nic_lock);
+  COUNT(open_events, 1);
+  eventfd_write(contexts->async_fd, 1);
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event) {
+  eventfd_t one;
+  if (eventfd_read(context->async_fd, &one) != 0) return -1;
+  pthread_mutex_lock(&nic_lock);
+  *event = events[events_read++];
+  pthread_mutex_unlock(&nic_lock);
+  return 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event) {
+  (void)event;
+  COUNT(open_events, -1);
 }
 
 int device_index(const struct ibv_context *context) {

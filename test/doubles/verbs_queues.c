@@ -263,8 +263,11 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
   errno = EINVAL;
   if (wishes->qp_type != IBV_QPT_RC || wishes->cap.max_inline_data > MOST_INLINE) return NULL;
   struct pair *pair = allocate(sizeof *pair);
-  pair->qp = (struct ibv_qp){
-      .context = pd->context, .pd = pd, .send_cq = wishes->send_cq, .recv_cq = wishes->recv_cq};
+  pair->qp = (struct ibv_qp){.context = pd->context,
+                             .qp_context = wishes->qp_context,
+                             .pd = pd,
+                             .send_cq = wishes->send_cq,
+                             .recv_cq = wishes->recv_cq};
   pair->cap = wishes->cap;
   pair->works = allocate(pair->cap.max_send_wr * sizeof *pair->works);
   pair->receives = allocate(pair->cap.max_recv_wr * sizeof *pair->receives);
@@ -299,6 +302,7 @@ static int modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int attr_ma
   if (next == IBV_QPS_INIT) stand_in.pkey_index = attr->pkey_index;
   if (next == IBV_QPS_RTR) stand_in.route = ((struct pair *)qp)->route = *attr;
   if (next == IBV_QPS_RTS) stand_in.timing = *attr;
+  stand_in.latest_pair = qp;
   qp->state = next;
   return 0;
 }

@@ -28,9 +28,11 @@ enum stand_in_fault {
 /* The process's, under the symbol `stand_in`. */
 struct stand_in {
   int fault;
-  int unresolved;            /* so many more searches for a next hop time out */
-  struct ibv_qp_attr route;  /* the last that made a queue pair ready to receive */
-  struct ibv_qp_attr timing; /* and to send */
+  int unresolved;             /* so many more searches for a next hop time out */
+  struct ibv_qp_attr route;   /* the last that made a queue pair ready to receive */
+  struct ibv_qp_attr timing;  /* and to send */
+  struct ibv_qp *latest_pair; /* to be changed */
+  int open_events;            /* raised, and not acknowledged */
   int pkey_index;
   int registrations; /* ever */
   int objects;       /* queues and regions that exist */
@@ -39,3 +41,7 @@ struct stand_in {
   int busy_pairs; /* queue pairs that have ever sent a megabyte */
   long bytes_sent[STAND_IN_MOST_NICS];
 };
+
+/* An asynchronous event of the first device, which must be open. IBV_EVENT_QP_FATAL is for
+ * `latest_pair`. */
+void stand_in_raise(enum ibv_event_type type, int port);

@@ -33,10 +33,18 @@ void use_verbs(Rank &rank, int hosts) {
   }
 }
 
-stand_in &stand_in_state() {
+static void *stand_in_symbol(const char *name) {
   void *library = dlopen(stand_in_path().c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw std::runtime_error(dlerror());
-  return *static_cast<stand_in *>(dlsym(library, "stand_in"));
+  return dlsym(library, name);
+}
+
+stand_in &stand_in_state() {
+  return *static_cast<stand_in *>(stand_in_symbol("stand_in"));
+}
+
+void raise_event(ibv_event_type type, int port) {
+  reinterpret_cast<decltype(stand_in_raise) *>(stand_in_symbol("stand_in_raise"))(type, port);
 }
 
 void set_fault(stand_in_fault fault) {

@@ -15,6 +15,7 @@ void use_stand_in(Rank &rank, int hosts, const std::string &nics);
 // This process's.
 stand_in &stand_in_state();
 void set_fault(stand_in_fault fault);
+void raise_event(ibv_event_type type, int port = 1);
 
 // "rxe0" for an even rank, and "rxe1" for an odd one.
 std::string own_device(int rank);
