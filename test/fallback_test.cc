@@ -1,4 +1,6 @@
 // Transports that are advertised but lose or damage writes, and ones that only some ranks have.
+#include <algorithm>
+
 #include "support/init.h"
 #include "support/post.h"
 #include "support/preload.h"
@@ -37,10 +39,10 @@ void expect_pairs_use(Rank &rank, const std::string &usual, const std::string &w
 
 TEST_ON_BOTH(Fallback, FaultyP2pGivesWayToSharedMemoryWithOneWarning) {
   if (!has_faulty_transports(memory)) return;
-  Noticeboard board;
-  run_processes(memory, 3, [&](Rank &rank) {
-    start_route_log(rank);
-    for (Fault fault : kFaults) {
+  for (Fault fault : kFaults) {
+    Noticeboard board;
+    run_processes(memory, 3, [&](Rank &rank) {
+      start_route_log(rank);
       if (rank.is_last()) set_env("FAULTY_WRITES", fault.writes);
       Comm comm(rank);
       check(comm, {100000});
@@ -50,7 +52,30 @@ TEST_ON_BOTH(Fallback, FaultyP2pGivesWayToSharedMemoryWithOneWarning) {
       EXPECT_EQ(occurrences(all, "lockstep: "), 1) << all;
       EXPECT_TRUE(mentions(all, {"P2P/CUMEM between rank 0 (host", "rank 2 (host", fault.symptom,
                                  "IOMMU", "ACS", "uses SHM/direct", "LOCKSTEP_FALLBACK=0"}));
+    });
+  }
+}
+
+// The second communicator lacks the process that spoke, and the third has one that has not heard.
+TEST(HostFallback, LaterCommunicatorsDoNotRepeatTheWarning) {
+  if (!has_faulty_transports(Memory::host)) return;
+  Noticeboard board;
+  run_processes(Memory::host, 4, [&](Rank &rank) {
+    start_route_log(rank);
+    if (rank.is_last()) set_env("FAULTY_WRITES", "lost");
+    for (const std::vector<int> &members : {std::vector{1, 2, 3}, {2, 3}, {0, 3}}) {
+      ncclUniqueId id = rank.fresh_id();
+      auto seat = std::find(members.begin(), members.end(), rank.number());
+      if (seat == members.end()) continue;
+      Comm comm(rank.device(), id, static_cast<int>(members.size()),
+                static_cast<int>(seat - members.begin()));
+      check(comm, {1000});
+      if (rank.is_last()) {
+        EXPECT_TRUE(mentions(rank.take_log(), {"does not work", "via SHM/direct"}));
+      }
     }
+    std::string all = board.all_stderr(rank);
+    EXPECT_EQ(occurrences(all, "lockstep: "), 1) << all;
   });
 }
 

@@ -11,6 +11,7 @@
 #include "comm/probe.h"
 #include "comm/rdma.h"
 #include "comm/staging.h"
+#include "comm/warned.h"
 #include "comm/window.h"
 #include "control/porter.h"
 #include "control/trace.h"
@@ -24,7 +25,7 @@ struct outcome {
   uint64_t plan_digest;
   uint32_t fabric;
   uint16_t is_crowded;
-  uint16_t had_setback;
+  uint16_t warnings; /* of its setbacks */
 };
 
 /* What only init needs. */
@@ -32,7 +33,7 @@ struct workspace {
   struct bootstrap *bootstrap;
   struct gate *gate;
   struct outcome *outcomes;
-  struct cause setback;
+  struct setback setback;
 };
 
 static ncclResult_t open_executor(struct ncclComm *comm) {
@@ -61,24 +62,33 @@ static ncclResult_t meet_peers(struct ncclComm *comm, struct workspace *work) {
   return connect_peers(comm, work->bootstrap, work->gate, &work->setback);
 }
 
-/* Of the ranks that had a setback, the lowest speaks for the job. */
+/* Of the ranks whose setback is news to the job, the lowest speaks. */
 static void warn_of_setback(const struct ncclComm *comm, const struct workspace *work) {
   uint32_t affected = 0;
+  uint16_t known = warned_before(comm);
+  uint16_t warnings = 0;
+  bool speaks = work->setback.is_news;
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    if (rank < comm->rank && work->outcomes[rank].had_setback) return;
-    affected += work->outcomes[rank].had_setback != 0;
+    uint16_t theirs = work->outcomes[rank].warnings;
+    if (rank < comm->rank && theirs & ~known) speaks = false;
+    affected += theirs != 0;
+    warnings |= theirs;
+  }
+  warned_note(warnings);
+  if (!speaks) {
+    if (work->setback.warnings) log_info(LOG_INIT, "%s", work->setback.story.text);
+    return;
   }
   log_warn(
       "%s Links of %u ranks use a slower transport instead; LOCKSTEP_FALLBACK=0 makes this an "
       "error.",
-      work->setback.text, affected);
+      work->setback.story.text, affected);
 }
 
 static ncclResult_t settle_plan(struct ncclComm *comm, struct workspace *work) {
   struct plan *plan = &comm->plan;
   struct outcome ours = {digest_add(DIGEST_START, plan, sizeof *plan), plan->fabric,
-                         comm->is_crowded && plan->gpu_ranks == 0,
-                         work->setback.result != ncclSuccess};
+                         comm->is_crowded && plan->gpu_ranks == 0, work->setback.warnings};
   for (uint32_t peer = 0; peer < comm->peers.count; peer++) {
     ours.fabric = (uint32_t)larger(ours.fabric, comm->connections[peer].transport->fabric);
   }
@@ -94,7 +104,7 @@ static ncclResult_t settle_plan(struct ncclComm *comm, struct workspace *work) {
         (uint32_t)smaller(larger(plan->fabric, work->outcomes[rank].fabric), FABRIC_NETWORK);
     plan->is_crowded |= work->outcomes[rank].is_crowded != 0;
   }
-  if (ours.had_setback) warn_of_setback(comm, work);
+  warn_of_setback(comm, work);
   log_info(LOG_INIT, "Connected all rings");
   log_info(LOG_INIT, "%u channels, %d slots of %u bytes (LL %u), arena %zu bytes", plan->channels,
            LINK_SLOTS, plan->shape.capacity[PROTOCOL_SIMPLE], plan->shape.capacity[PROTOCOL_LL],

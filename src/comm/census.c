@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "comm/warned.h"
 #include "os/machine.h"
 #include "topo/topo.h"
 
@@ -22,6 +23,7 @@ void census_describe(struct profile *profile, const struct ncclComm *comm) {
   profile->pid = getpid();
   profile->refuses_p2p = settings->p2p_disabled;
   profile->refuses_shm = settings->shm_disabled;
+  profile->warned = warned_recall();
   text_copy_name(profile->host_name, sizeof profile->host_name, log_host(), LOG_HOST_BYTES);
 }
 

@@ -51,7 +51,6 @@ struct ncclComm {
   struct staging *staging;
   struct operators *operators;
   struct family *family;
-  atomic_bool had_setback; /* one of its links has given way to a slower transport */
 
   /* For the thread that makes calls. */
   uint64_t calls;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "comm/mail.h"
 #include "comm/probe.h"
+#include "comm/warned.h"
 #include "os/descriptor.h"
 #include "os/dial.h"
 
@@ -25,7 +26,7 @@ enum purpose { FOR_COLLECTIVES, FOR_TRANSFERS, FOR_LATE_TRANSFERS };
 struct connector {
   struct ncclComm *comm;
   struct bootstrap *bootstrap;
-  struct cause *setback;
+  struct setback *setback;
   struct gate *gate;
   int64_t next_note; /* of a wait, to the meeting point */
 };
@@ -89,7 +90,7 @@ static void add_failure(struct text *story, const struct ncclComm *comm, uint32_
 
 static ncclResult_t find_transport(struct ncclComm *comm, enum purpose purpose,
                                    struct connection *connection, struct handshake *handshake,
-                                   struct text *story) {
+                                   struct text *story, uint16_t *warnings) {
   uint32_t rank = handshake->peer;
   for (const struct transport *const *entry = TRANSPORTS;; entry++) {
     if (!(*entry)->reaches(&comm->profiles[comm->rank], &comm->profiles[rank])) continue;
@@ -97,6 +98,7 @@ static ncclResult_t find_transport(struct ncclComm *comm, enum purpose purpose,
     if (result == ncclSuccess) return result;
     if (handshake->is_broken) return describe_loss(comm, rank, result);
     add_failure(story, comm, rank, connection);
+    *warnings |= (uint16_t)(1U << (WARNING_FALLBACK + (entry - TRANSPORTS)));
     if (!entry[1]) return error_set(result, "%sNo other transport is left.", story->buffer);
     if (!comm->settings.fallback)
       return error_set(result, "%sLOCKSTEP_FALLBACK=0 forbids another transport.", story->buffer);
@@ -112,7 +114,7 @@ static ncclResult_t find_transport(struct ncclComm *comm, enum purpose purpose,
 
 static ncclResult_t connect_links(struct ncclComm *comm, enum purpose purpose,
                                   struct connection *connection, struct handshake *handshake,
-                                  struct cause *setback) {
+                                  struct setback *setback) {
   uint32_t rank = handshake->peer;
   const struct profile *them = &comm->profiles[rank];
   const struct transport *best = transport_between(&comm->profiles[comm->rank], them);
@@ -121,10 +123,14 @@ static ncclResult_t connect_links(struct ncclComm *comm, enum purpose purpose,
     return handshake->is_broken ? describe_loss(comm, rank, result) : result;
   char buffer[ERROR_TEXT_BYTES];
   struct text story = text_begin(buffer, sizeof buffer);
-  TRY(find_transport(comm, purpose, connection, handshake, &story));
+  uint16_t warnings = 0;
+  TRY(find_transport(comm, purpose, connection, handshake, &story, &warnings));
   const char *name = connection->transport->name;
-  if (story.length > 0 && !setback->result)
-    error_save(setback, error_set(ncclSystemError, "%sThe link uses %s.", buffer, name));
+  setback->warnings |= warnings;
+  if (warnings && !setback->is_news) {
+    error_save(&setback->story, error_set(ncclSystemError, "%sThe link uses %s.", buffer, name));
+    setback->is_news = warnings & ~warned_before(comm);
+  }
   static const enum log_subsystem subsystems[] = {[FOR_COLLECTIVES] = LOG_INIT,
                                                   [FOR_TRANSFERS] = LOG_P2P,
                                                   [FOR_LATE_TRANSFERS] = LOG_INIT | LOG_P2P};
@@ -241,7 +247,7 @@ static ncclResult_t connect_peer(const struct connector *connector, uint32_t ran
 /* In the order of (rank XOR peer). Both ends of a pair give it the same number, and the pairs with
  * one number have no rank in common, so they all connect at the same time. */
 ncclResult_t connect_peers(struct ncclComm *comm, struct bootstrap *bootstrap, struct gate *gate,
-                           struct cause *setback) {
+                           struct setback *setback) {
   struct connector connector = {comm, bootstrap, setback, gate,
                                 clock_now() + HANDSHAKE_WAIT_INTERVAL};
   TRY(open_controls(&connector));
@@ -249,17 +255,23 @@ ncclResult_t connect_peers(struct ncclComm *comm, struct bootstrap *bootstrap, s
     if (connects_in_init(comm, comm->rank ^ number))
       TRY(connect_peer(&connector, comm->rank ^ number));
   }
-  comm->had_setback = setback->result != ncclSuccess;
   return ncclSuccess;
 }
 
-/* No rank hears of all late links, so the lower end speaks, unless it has had a setback before. */
+/* No rank hears of all late links, so the lower end speaks, if it is news to both. */
 ncclResult_t connect_late(struct ncclComm *comm, struct handshake *handshake) {
-  struct cause setback = {0};
+  struct setback setback = {0};
   TRY(connect_links(comm, FOR_LATE_TRANSFERS, &comm->mail->pairs[handshake->peer].connection,
                     handshake, &setback));
-  if (setback.result && !atomic_exchange(&comm->had_setback, true) && comm->rank < handshake->peer)
-    log_warn("%s LOCKSTEP_FALLBACK=0 makes this an error.", setback.text);
+  if (!setback.warnings) return ncclSuccess;
+  uint16_t ours = warned_note(setback.warnings);
+  uint16_t theirs = 0;
+  TRY(handshake_swap(handshake, &ours, &theirs, sizeof ours));
+  if (setback.is_news && ours & theirs && comm->rank < handshake->peer) {
+    log_warn("%s LOCKSTEP_FALLBACK=0 makes this an error.", setback.story.text);
+  } else {
+    log_info(LOG_INIT, "%s", setback.story.text);
+  }
   return ncclSuccess;
 }
 

@@ -6,11 +6,17 @@
 #include "control/bootstrap.h"
 #include "os/gate.h"
 
+/* Links that had to give way to a slower transport. Zeroed at first. */
+struct setback {
+  uint16_t warnings;  /* that they call for: see warned.h */
+  struct cause story; /* of the first that is news to the job, or else of the last */
+  bool is_news;
+};
+
 /* In init: the links of collectives, and those that mail_links_in_init names. `gate` listens at
- * this rank's contact in its profile. If a link had to give way to a slower transport, `setback`
- * gets the story of the first; otherwise it is left alone. */
+ * this rank's contact in its profile. */
 ncclResult_t connect_peers(struct ncclComm *comm, struct bootstrap *bootstrap, struct gate *gate,
-                           struct cause *setback);
+                           struct setback *setback);
 
 /* After init: the links of transfers with the peer of `handshake`. It warns of a setback itself. */
 ncclResult_t connect_late(struct ncclComm *comm, struct handshake *handshake);

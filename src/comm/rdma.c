@@ -1,9 +1,9 @@
 #include "comm/rdma.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "comm/warned.h"
 #include "topo/topo.h"
 
 enum { MOST_GROUPS = 6 };
@@ -100,28 +100,31 @@ static struct overview look_over(const struct ncclComm *comm) {
   return all;
 }
 
-static const char *find_complaint(const struct overview *all) {
-  if (!all->spans_hosts) return NULL;
-  if (all->differ_in_layer)
-    return "some hosts are linked by TCP, which is slower, since they lack a common kind of RDMA";
-  if (all->differ_in_speed) return "some hosts have slower RDMA ports than their peers";
-  if (all->any_has_verbs || !all->any_has_idle_hardware) return NULL;
-  return "RDMA hardware is present but unused, so hosts are linked by TCP, which is slower. "
-         "NCCL_NET=Socket says that this is meant";
-}
+static const char *const COMPLAINTS[] = {
+    [WARNING_UNLIKE_LAYERS] =
+        "some hosts are linked by TCP, which is slower, since they lack a common kind of RDMA",
+    [WARNING_UNLIKE_SPEEDS] = "some hosts have slower RDMA ports than their peers",
+    [WARNING_IDLE_HARDWARE] =
+        "RDMA hardware is present but unused, so hosts are linked by TCP, which is slower. "
+        "NCCL_NET=Socket says that this is meant"};
 
-/* A job makes many communicators on the same hosts. */
-static bool is_news(const char *complaint) {
-  static _Atomic(const char *) latest;
-  return complaint && atomic_exchange(&latest, complaint) != complaint;
+/* NULL if there is none, or if the job has heard it. */
+static const char *find_complaint(const struct ncclComm *comm, const struct overview *all) {
+  enum warning warning = all->differ_in_layer   ? WARNING_UNLIKE_LAYERS
+                         : all->differ_in_speed ? WARNING_UNLIKE_SPEEDS
+                                                : WARNING_IDLE_HARDWARE;
+  bool is_idle = !all->any_has_verbs && all->any_has_idle_hardware;
+  if (!all->spans_hosts || (warning == WARNING_IDLE_HARDWARE && !is_idle)) return NULL;
+  warned_note((uint16_t)(1U << warning));
+  return bit_test(warned_before(comm), warning) ? NULL : COMPLAINTS[warning];
 }
 
 ncclResult_t rdma_settle(struct ncclComm *comm) {
   take_share(comm);
   struct overview all = look_over(comm);
   bool fails = all.demander_has_none || (all.is_demanded && all.spans_hosts && all.differ_in_layer);
-  const char *complaint = find_complaint(&all);
-  if (!fails && (comm->rank != 0 || !is_news(complaint))) return ncclSuccess;
+  const char *complaint = find_complaint(comm, &all);
+  if (!fails && (comm->rank != 0 || !complaint)) return ncclSuccess;
   char groups[ERROR_TEXT_BYTES];
   struct text text = text_begin(groups, sizeof groups);
   add_groups(&text, comm);

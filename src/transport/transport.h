@@ -22,6 +22,7 @@ struct profile {
   int32_t pid;
   uint8_t refuses_p2p;
   uint8_t refuses_shm;
+  uint16_t warned; /* see comm/warned.h */
   char host_name[HOST_NAME_BYTES];
 };
 
