@@ -7,7 +7,6 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/settings_table.h"
 
 enum { NAME_BYTES = 64, MOST_WARNINGS = 256, FAR = NAME_BYTES };
 
@@ -16,6 +15,7 @@ struct match {
   char written[NAME_BYTES]; /* in capitals */
   char name[NAME_BYTES];
   int edits;
+  const struct setting *setting; /* NULL for a name that is not in the table */
   bool is_inert;
 };
 
@@ -69,20 +69,23 @@ static bool is_shuffled(const char *a, const char *b) {
   return strlen(a) == strlen(b);
 }
 
-static void consider(struct match *match, const char *name, bool is_inert) {
+static void consider(struct match *match, const char *name, const struct setting *setting,
+                     bool is_inert) {
+  if (match->edits <= 1 && strcmp(match->written, name) != 0) return;
   int edits = count_edits(match->written, name);
   if (edits > 1 && is_shuffled(match->written, name)) edits = 1;
   if (edits >= match->edits) return;
   snprintf(match->name, sizeof match->name, "%s", name);
   match->edits = edits;
+  match->setting = setting;
   match->is_inert = is_inert;
 }
 
 static void find_closest(struct match *match) {
-  consider(match, "NCCL_CONF_FILE", false);
+  consider(match, "NCCL_CONF_FILE", NULL, false);
   for (const struct setting *setting = settings_table; setting->type; setting++) {
     for (int i = 0; i < SETTING_MAX_NAMES && setting->names[i]; i++) {
-      consider(match, setting->names[i], false);
+      consider(match, setting->names[i], setting, false);
     }
   }
   for (const struct inert_names *row = settings_inert; row->topic; row++) {
@@ -90,9 +93,16 @@ static void find_closest(struct match *match) {
       struct span suffix = span_split(&rest, ' ');
       char name[NAME_BYTES];
       snprintf(name, sizeof name, "NCCL_%.*s", SPAN_ARGUMENTS(suffix));
-      consider(match, name, true);
+      consider(match, name, NULL, true);
     }
   }
+}
+
+struct settings_name settings_identify(const char *name) {
+  struct match match = {.edits = 1};
+  text_copy_name(match.written, sizeof match.written, name, sizeof match.written);
+  find_closest(&match);
+  return (struct settings_name){match.setting, match.edits == 0, match.is_inert};
 }
 
 /* Other libraries' names are NCCL's with another first letter, so the start must be right. */

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include "base/error.h"
+#include "os/gpu.h"
 
 /* Where a function's parameters differ between toolkits, its version is spelled out. */
 #define CUDA_FUNCTIONS(X)                 \
@@ -73,9 +74,6 @@
   X(cuThreadExchangeStreamCaptureMode)    \
   X(cuUserObjectCreate)                   \
   X(cuUserObjectRelease)
-
-/* The two numbers of a version such as CUDA_VERSION, for "%d.%d". */
-#define CUDA_RELEASE(version) (version) / 1000, (version) % 1000 / 10
 
 struct cuda_driver {
 #define X(name) __typeof__(name) *(name);

@@ -10,6 +10,9 @@
 /* False at compile time in a build without CUDA, which then links none of the code behind it. */
 #define ON_GPU(gpu) (LOCKSTEP_CUDA && (gpu) != NULL)
 
+/* The two numbers of a version such as CUDA_VERSION, for "%d.%d". */
+#define CUDA_RELEASE(version) (version) / 1000, (version) % 1000 / 10
+
 enum { GPU_CURRENT = -1, GPU_MOST_LISTED = 16, GPU_BUS_ID_BYTES = 16 };
 
 /* What other ranks are told. GPUs go by a digest of their UUID: numbers differ between processes.

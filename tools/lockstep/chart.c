@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "size.h"
 #include "terminal.h"
 
 /* The frame within a chart's area. */
@@ -28,15 +29,6 @@ void chart_write_text(FILE *file, const char *text) {
   for (const char *c = clean; *c; c++)
     strchr("<>&\"'", *c) ? fprintf(file, "&#%d;", *c) : fputc(*c, file);
   free(clean);
-}
-
-struct size_text chart_size(double bytes) {
-  static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-  int unit = 0;
-  for (; bytes >= 1024 && unit < 4; unit++) bytes /= 1024;
-  struct size_text size;
-  snprintf(size.text, sizeof size.text, "%.4g %s", bytes, units[unit]);
-  return size;
 }
 
 static double scaled(enum quantity quantity, const struct point *point) {
@@ -116,7 +108,7 @@ static void draw_sizes(const struct chart *chart) {
     if (power % step) continue;
     fprintf(chart->file, "<path d='M%.1f %dV%d' stroke='#e8e8e8'/>\n", x, TOP, BOTTOM);
     fprintf(chart->file, "<text x='%.1f' y='%d' text-anchor='middle'>%s</text>\n", x, BOTTOM + 20,
-            chart_size(exp2(power)).text);
+            size_in_words(exp2(power)).text);
   }
   fprintf(chart->file, "<text x='%d' y='%d' text-anchor='middle'>Size</text>\n", (LEFT + RIGHT) / 2,
           BOTTOM + 40);
@@ -134,7 +126,7 @@ static void draw_point(const struct chart *chart, const struct curve *curve,
           x_of(chart, log2(point->bytes)), y_of(chart, scaled(chart->quantity, point)), radius,
           point->is_wrong ? "#e00000" : curve->colour);
   chart_write_text(chart->file, curve->name);
-  fprintf(chart->file, ": %s in ", chart_size(point->bytes).text);
+  fprintf(chart->file, ": %s in ", size_in_words(point->bytes).text);
   write_time(chart->file, point->values[QUANTITY_TIME]);
   fprintf(chart->file, ", %.4g GB/s%s</title></circle>\n", point->values[QUANTITY_BANDWIDTH],
           point->is_wrong ? ", wrong results" : "");

@@ -31,10 +31,3 @@ int chart_draw_key(FILE *file, int left, int top, const struct curve *curve);
 
 /* Writes text so that it stays text in SVG and HTML. */
 void chart_write_text(FILE *file, const char *text);
-
-struct size_text {
-  char text[32];
-};
-
-/* "8 B", "1.5 MiB". */
-struct size_text chart_size(double bytes);

@@ -9,6 +9,7 @@
 #include "bench/measure.h"
 #include "chart.h"
 #include "command.h"
+#include "size.h"
 
 enum { MOST_CURVES = 4, MOST_SECTIONS = 128, MARGIN = 20, HEADER_HEIGHT = 92, HEADING_HEIGHT = 26 };
 enum { LABEL_BYTES = 40 };
@@ -222,7 +223,7 @@ static void write_table(FILE *file, const struct section *section, int curve_cou
   fprintf(file, "\n<tr><th>Size");
   for (int i = 0; i < curve_count; i++) fprintf(file, "<th>µs<th>bus GB/s");
   for (size_t row = 0; row < section->curves->count; row++) {
-    fprintf(file, "\n<tr><td>%s", chart_size(section->curves->points[row].bytes).text);
+    fprintf(file, "\n<tr><td>%s", size_in_words(section->curves->points[row].bytes).text);
     for (int i = 0; i < curve_count; i++) {
       const struct point *point = &section->curves[i].points[row];
       fprintf(file, "<td>%s%.2f<td>%.2f", point->is_wrong ? "<b>wrong</b> " : "",

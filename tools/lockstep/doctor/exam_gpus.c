@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "doctor/exam.h"
 #include "doctor/trial.h"
+#include "os/gpu.h"
 
 static void report_none(struct exam *exam) {
   const char *visible = LOCKSTEP_CUDA ? getenv("CUDA_VISIBLE_DEVICES") : NULL;
@@ -22,7 +23,7 @@ static void report_driver(struct exam *exam, int version) {
   char driver[192];
   struct exam_line module = exam_read(exam->root, "sys/module/nvidia", "version");
   snprintf(driver, sizeof driver, "%s%sfor CUDA %d.%d", module.text, *module.text ? ", " : "",
-           version / 1000, version % 1000 / 10);
+           CUDA_RELEASE(version));
   findings_add(exam->findings, LEVEL_OK, "driver", NULL, "%s", driver);
   exam_add_trait(exam, "The CUDA driver", driver, NULL, false);
 }

@@ -7,8 +7,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
-#include "base/settings_sources.h"
-#include "base/settings_table.h"
+#include "base/settings_review.h"
 #include "command.h"
 #include "doctor/exam.h"
 #include "doctor/trial.h"
@@ -18,30 +17,12 @@
 static const char *const personal[] = {"NCCL_HOSTID", "NCCL_DEBUG_FILE", "NCCL_COMM_ID",
                                        "LOCKSTEP_ANNOUNCE_FILE"};
 
-static const struct setting *find_setting(const char *name) {
-  for (const struct setting *setting = settings_table; setting->type; setting++) {
-    for (int i = 0; i < SETTING_MAX_NAMES && setting->names[i]; i++) {
-      if (strcmp(setting->names[i], name) == 0) return setting;
-    }
-  }
-  return NULL;
-}
-
-static bool is_inert(struct span name) {
-  if (!span_skip(&name, "NCCL_")) return false;
-  for (const struct inert_names *row = settings_inert; row->topic; row++) {
-    for (struct span rest = span_of(row->names); rest.length > 0;) {
-      if (span_equals(span_split(&rest, ' '), name.start)) return true;
-    }
-  }
-  return false;
-}
-
 static void list_entry(struct exam *exam, const struct settings_sources *sources,
                        const struct settings_entry *entry, const char *name) {
-  const struct setting *setting = find_setting(name);
-  bool works = (setting && setting->type->bytes > 0) || strcmp(name, "NCCL_CONF_FILE") == 0;
-  bool is_known = works || setting || is_inert(span_of(name));
+  struct settings_name identity = settings_identify(name);
+  const struct setting *setting = identity.setting;
+  bool is_known = identity.is_known;
+  bool works = setting ? setting->type->bytes > 0 : is_known && !identity.is_inert;
   struct settings_entry first;
   bool holds = settings_sources_find(sources, name, &first) && first.path == entry->path &&
                first.line == entry->line;
@@ -110,7 +91,7 @@ static bool is_personal(const char *name) {
 
 static void add_origins(struct text *text, const struct exam *exam, const struct setting *setting) {
   FOR_EACH_ITEM (entry, exam->given) {
-    if (find_setting(json_text_at(entry, "name")) != setting ||
+    if (settings_identify(json_text_at(entry, "name")).setting != setting ||
         strcmp(json_text_at(entry, "state"), "in force") != 0)
       continue;
     text_add(text, "%s%s=%s in %s", text->length ? " and " : "", json_text_at(entry, "name"),

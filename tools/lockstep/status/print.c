@@ -7,6 +7,7 @@
 
 #include "command.h"
 #include "json.h"
+#include "size.h"
 #include "stored.h"
 #include "terminal.h"
 
@@ -21,22 +22,12 @@ static void add_time(struct text *text, int64_t milliseconds) {
   text_add(text, "%s", stamp);
 }
 
-static void add_bytes(struct text *text, int64_t bytes) {
-  static const char *const UNITS[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  double value = (double)bytes;
-  int unit = 0;
-  for (; value >= 1024; unit++) value /= 1024;
-  text_add(text, "%.*f %s", unit > 0, value, UNITS[unit]);
-}
-
 static void add_counts(struct text *text, const json_t *link, const char *key, const char *label) {
   const json_t *counts = json_object_get(link, key);
   if (!counts) return;
-  text_add(text, "; %s ", label);
-  add_bytes(text, stored_number(counts, "sent"));
-  text_add(text, " out, ");
-  add_bytes(text, stored_number(counts, "received"));
-  text_add(text, " in");
+  text_add(text, "; %s %s out, %s in", label,
+           size_in_words((double)stored_number(counts, "sent")).text,
+           size_in_words((double)stored_number(counts, "received")).text);
 }
 
 static void print_link(json_t *link, bool is_first) {

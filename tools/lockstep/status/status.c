@@ -38,17 +38,27 @@ static void show(struct showing *showing, const struct job_view *job, const json
 
 /* Those in trouble first. */
 static void show_jobs(struct showing *showing, const struct picture *picture, size_t count) {
+  struct {
+    struct job_view job;
+    struct verdict verdict;
+  } *cases = command_allocate(count, sizeof *cases);
+  for (size_t i = 0; i < count; i++) {
+    cases[i].job = picture_job(picture, i);
+    if (cases[i].job.count == 0) continue;
+    verdict_reach(&cases[i].verdict, &cases[i].job, picture->communicators[i]->origin,
+                  showing->long_seconds);
+  }
   for (int troubled = 1; troubled >= 0; troubled--) {
     for (size_t i = 0; i < count; i++) {
-      struct job_view job = picture_job(picture, i);
-      const json_t *origin = picture->communicators[i]->origin;
-      struct verdict verdict;
-      if (job.count > 0) verdict_reach(&verdict, &job, origin, showing->long_seconds);
-      if (job.count > 0 && verdict.is_trouble == troubled) show(showing, &job, origin, &verdict);
-      free(job.communicators);
-      free(job.seats);
+      if (cases[i].job.count > 0 && cases[i].verdict.is_trouble == troubled)
+        show(showing, &cases[i].job, picture->communicators[i]->origin, &cases[i].verdict);
     }
   }
+  for (size_t i = 0; i < count; i++) {
+    free(cases[i].job.communicators);
+    free(cases[i].job.seats);
+  }
+  free(cases);
 }
 
 static bool is_spoken_of(const struct picture *picture, int pid) {
