@@ -2,6 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "support/post.h"
 #include "support/route.h"
 #include "support/verdict.h"
@@ -50,13 +52,26 @@ TEST(HostVerdict, ManyRanksWithFewLinksAgreeOnOneCause) {
   }
 }
 
+void join_ring_of_hosts(Rank &rank) {
+  rank.device({.capacity = 1 << 20});
+  rank.configure("NCCL_ALGO", "Ring");
+  rank.configure("NCCL_HOSTID", "host" + std::to_string(rank.number()));
+}
+
+void expect_one_cause_without(Rank &rank, const Noticeboard &board, int leaver) {
+  int cause = static_cast<int>(std::hash<std::string>()(ncclGetLastError(nullptr)));
+  if (rank.number() == leaver + 1) board.counter() = cause;
+  rank.barrier();
+  EXPECT_TRUE(rank.number() == leaver || cause == board.counter())
+      << "rank " << leaver + 1 << " has another cause than\n"
+      << ncclGetLastError(nullptr);
+}
+
 // The ring becomes a line, and the loss is found at both of its ends.
 TEST(HostVerdict, RingOfHostsAgreesOnOneCauseWhenARankLeaves) {
   Noticeboard board;
   run_processes(Memory::host, 24, [&](Rank &rank) {
-    rank.device({.capacity = 1 << 20});
-    rank.configure("NCCL_ALGO", "Ring");
-    rank.configure("NCCL_HOSTID", "host" + std::to_string(rank.number()));
+    join_ring_of_hosts(rank);
     for (int leaver = 0; leaver < 24; leaver += 2) {
       Comm comm(rank);
       rank.barrier();
@@ -66,11 +81,34 @@ TEST(HostVerdict, RingOfHostsAgreesOnOneCauseWhenARankLeaves) {
         expect_failure(rank, comm, {1000}, ncclRemoteError, {named(leaver), "aborted"});
       }
       comm.abort();
-      int cause = static_cast<int>(std::hash<std::string>()(ncclGetLastError(nullptr)));
-      if (rank.number() == leaver + 1) board.counter() = cause;
-      rank.barrier();
-      EXPECT_TRUE(rank.number() == leaver || cause == board.counter());
+      expect_one_cause_without(rank, board, leaver);
     }
+  });
+}
+
+// As on overloaded hosts, no hop takes long, but the news of the two ends takes a second to meet.
+TEST(HostVerdict, RingOfHostsAgreesOnOneCauseWhenNewsIsSlow) {
+  constexpr int kRanks = 20;
+  Noticeboard board;
+  run_processes(Memory::host, kRanks, [&](Rank &rank) {
+    board.sign_in(rank);
+    join_ring_of_hosts(rank);
+    Comm comm(rank);
+    rank.barrier();
+    if (rank.number() == 0) {
+      sleep_seconds(0.3);  // until both ends wait for this rank
+      for (int inner = 2; inner < kRanks - 1; inner++) kill(board.pid(inner), SIGSTOP);
+      comm.abort();
+      for (int hops = 2; hops <= kRanks / 2; hops++) {
+        sleep_seconds(0.12);
+        board.resume(hops);
+        board.resume(kRanks - hops);
+      }
+    } else {
+      expect_failure(rank, comm, {1000}, ncclRemoteError, {named(0), "aborted"});
+      comm.abort();
+    }
+    expect_one_cause_without(rank, board, 0);
   });
 }
 

@@ -6,7 +6,9 @@
 #include "control/history.h"
 #include "control/report.h"
 
-#define LONGEST_DEBATE (600 * MILLISECOND)
+/* For a neighbour that is stopped. A limit on all rounds together would split a job whose hosts are
+ * only slow: ranks would conclude before the news from its far side had come. */
+#define LONGEST_ROUND (600 * MILLISECOND)
 /* A mistake in the program will not mend, but programs recover from lost peers on long timers. */
 #define GRACE_AFTER_MISTAKE (10 * SECOND)
 #define GRACE_AFTER_LOSS (900 * SECOND)
@@ -62,7 +64,7 @@ static bool merge(struct monitor *monitor, const struct note *theirs, bool is_fi
   }
   if (replaces || adds_up) tally_merge(&ours->tally, &theirs->finding.tally, monitor->setup.ranks);
   if (is_first && !is_final) take_side(monitor);
-  if (is_first) monitor->found_at = clock_now();
+  if (is_first) monitor->round_began_at = clock_now();
   return replaces || memcmp(&before.tally, &ours->tally, sizeof before.tally) != 0;
 }
 
@@ -164,10 +166,10 @@ static uint32_t last_round(const struct monitor *monitor) {
 void verdict_advance(struct monitor *monitor, bool at_once) {
   uint32_t *round = &monitor->finding.finding.round;
   if (verdict_is_open(monitor) || monitor->result != ncclSuccess) return;
-  at_once |= clock_now() - monitor->found_at > LONGEST_DEBATE;
   while (!at_once && is_round_over(monitor)) {
     at_once = ++*round > last_round(monitor);
+    monitor->round_began_at = clock_now();
     if (!at_once) tell_all(monitor);
   }
-  if (at_once) conclude(monitor);
+  if (at_once || clock_now() - monitor->round_began_at > LONGEST_ROUND) conclude(monitor);
 }

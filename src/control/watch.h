@@ -135,7 +135,7 @@ struct monitor {
 
   /* See verdict.h. */
   struct note finding; /* of no kind until there is one */
-  int64_t found_at;
+  int64_t round_began_at;
   char cause[ERROR_TEXT_BYTES]; /* empty until the ranks have agreed */
   _Atomic ncclResult_t result;
   int64_t trap_at;
