@@ -52,6 +52,10 @@ void fail_each_call(Transport transport, int victim) {
   run_processes(Memory::host, 2, [&](Rank &rank) {
     board.sign_in(rank);
     force(rank, transport);
+    // A rank that went on without this file would disagree with the other.
+    std::string file = getenv("XDG_STATE_HOME") + ("/" + std::to_string(rank.number()) + ".conf");
+    write_file(file, "NCCL_PROTO=Simple\n");
+    rank.configure("NCCL_CONF_FILE", file);
     Belongings belongings = first_belongings();
     int call = 1;
     while (fail_call(rank, board, victim, call)) call++;

@@ -178,7 +178,10 @@ static ncclResult_t read_all(struct settings *settings, const ncclConfig_t *conf
   struct reader reader = {.settings = settings, .config = config, .quiet = quiet};
   memset(settings, 0, sizeof *settings);
   settings_sources_open(&reader.sources);
-  if (!quiet) settings_review(&reader.sources);
+  if (!quiet) {
+    reader.result = settings_sources_check(&reader.sources);
+    settings_review(&reader.sources);
+  }
   read_table(&reader);
   settings_sources_close(&reader.sources);
 

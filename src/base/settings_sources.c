@@ -1,5 +1,6 @@
 #include "base/settings_sources.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <pwd.h>
@@ -30,12 +31,17 @@ static const char *find_flaw(const char *contents, size_t bytes, FILE *rest) {
 static struct settings_file read_file(const char *path) {
   struct settings_file file = {.path = path};
   FILE *stream = fopen(path, "re");
-  if (!stream) return file;
+  if (!stream) {
+    if (errno == ENOMEM || errno == EMFILE || errno == ENFILE) file.shortage = errno;
+    return file;
+  }
   file.contents = malloc(MAX_FILE_BYTES + 1);
   if (file.contents) {
     size_t bytes = fread(file.contents, 1, MAX_FILE_BYTES, stream);
     file.contents[bytes] = '\0';
     file.flaw = find_flaw(file.contents, bytes, stream);
+  } else {
+    file.shortage = ENOMEM;
   }
   if (ferror(stream)) {
     free(file.contents);
@@ -52,7 +58,16 @@ void settings_sources_open(struct settings_sources *sources) {
   if (!named) pthread_once(&home_found, find_home_file);
   sources->files[0] = read_file(named ? named : home_file);
   sources->files[1] = read_file("/etc/nccl.conf");
-  sources->unreadable = sources->files[0].contents ? NULL : named;
+  sources->unreadable = sources->files[0].contents || sources->files[0].shortage ? NULL : named;
+}
+
+ncclResult_t settings_sources_check(const struct settings_sources *sources) {
+  for (int i = 0; i < SETTINGS_FILE_COUNT; i++) {
+    if (!sources->files[i].shortage) continue;
+    errno = sources->files[i].shortage;
+    return error_system("cannot read the settings in %s", sources->files[i].path);
+  }
+  return ncclSuccess;
 }
 
 void settings_sources_close(struct settings_sources *sources) {

@@ -2,6 +2,7 @@
  * system's. The process's environment is never changed. */
 #pragma once
 
+#include "base/error.h"
 #include "base/span.h"
 
 enum { SETTINGS_FILE_COUNT = 2 };
@@ -11,6 +12,7 @@ struct settings_sources {
     const char *path;
     char *contents;   /* NULL if it could not be read */
     const char *flaw; /* why it is ignored, or NULL */
+    int shortage;     /* the errno, if it was not read for lack of memory or descriptors */
   } files[SETTINGS_FILE_COUNT];
   const char *unreadable; /* NCCL_CONF_FILE, if that names no readable file */
 };
@@ -33,6 +35,9 @@ struct settings_walk {
 
 void settings_sources_open(struct settings_sources *sources);
 void settings_sources_close(struct settings_sources *sources);
+
+/* Fails after a shortage, since the job would run with other settings than were meant. */
+ncclResult_t settings_sources_check(const struct settings_sources *sources);
 
 /* `entry` is valid until the sources are closed. */
 bool settings_sources_find(const struct settings_sources *sources, const char *name,

@@ -1,5 +1,6 @@
 // How settings are read: forms, sources, precedence and the terms that ranks compare.
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -227,6 +228,18 @@ TEST_F(Settings, FilesYieldToTheEnvironmentAndLeaveItAlone) {
   EXPECT_STREQ(s.host_id, "a #b");
   EXPECT_TRUE(Has(s.terms[2].origin, path + ":4")) << s.terms[2].origin;
   EXPECT_EQ(getenv("NCCL_ALGO"), nullptr);
+}
+
+TEST_F(Settings, FileIsNotSkippedForLackOfDescriptors) {
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  rlimit none = {0, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  settings unread;
+  ncclResult_t result = settings_read(&unread, nullptr);
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  EXPECT_EQ(result, ncclSystemError);
+  EXPECT_TRUE(Has(error_text(), "settings in /dev/null: Too many open files")) << error_text();
 }
 
 TEST_F(Settings, FileOverTheLimitIsIgnoredAndNotCut) {
