@@ -55,6 +55,8 @@ TEST(HostArguments, LimitsAreNamed) {
     ncclComm_t handle = nullptr;
     EXPECT_INVALID(ncclCommInitRank(&handle, (1 << 17) + 1, rank.fresh_id(), 0));
     expect_reported(rank, {"nranks is 131073", "to 131072"});
+    EXPECT_INVALID(ncclCommInitAll(&handle, (1 << 17) + 1, nullptr));
+    expect_reported(rank, {"131073", "131072"});
 
     for (int depth = 0; depth < 1024; depth++) EXPECT_OK(ncclGroupStart());
     EXPECT_EQ(ncclGroupStart(), ncclInvalidUsage);
@@ -63,7 +65,15 @@ TEST(HostArguments, LimitsAreNamed) {
     EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage);
 
     Comm comm(rank);
+    EXPECT_INVALID(ncclCommGrow(comm.handle(), (1 << 17) + 1, nullptr, -1, &handle, nullptr));
+    expect_reported(rank, {"131073", "131072"});
+
     int value = 0;
+    EXPECT_INVALID(ncclBcast(&value, size_t{1} << 38, ncclInt32, 0, comm.handle(), nullptr));
+    expect_reported(rank, {"ncclBcast", "count is 274877906944", "below 2^40 bytes"});
+    EXPECT_INVALID(ncclSend(&value, size_t{1} << 40, ncclInt8, 0, comm.handle(), nullptr));
+    expect_reported(rank, {"ncclSend", "below 2^40 bytes"});
+
     auto call = [&] { return ncclBcast(&value, 1, ncclInt32, 0, comm.handle(), nullptr); };
     EXPECT_OK(ncclGroupStart());
     int calls = 0;
@@ -72,6 +82,25 @@ TEST(HostArguments, LimitsAreNamed) {
     expect_reported(rank, {"at most 1048576 calls"});
     EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage);
     check(comm, {1000});
+  });
+}
+
+// With fewer ranks, the limit on calls comes first.
+TEST(HostArguments, GroupOfTooManyMessagesIsRefused) {
+  constexpr int kRanks = 33;
+  run_processes(Memory::host, kRanks, [](Rank &rank) {
+    rank.device({.capacity = 1 << 20});
+    rank.configure("NCCL_ALGO", "Ring");
+    Comm comm(rank);
+    if (rank.number() == 0) {
+      Call call(comm, Shape{1}.as(Collective::all_to_all));
+      EXPECT_OK(ncclGroupStart());
+      for (int messages = 0; messages <= 1 << 26; messages += 2 * kRanks) call.issue();
+      EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage);
+      expect_reported(rank, {"at most 67108864 messages"});
+    }
+    rank.barrier();
+    comm.abort();
   });
 }
 
