@@ -1,5 +1,5 @@
 # Any build compiles the targets. Only the one that `run` makes links them, with libFuzzer.
-foreach(name stage frames handshake meeting notes settings unique_id visit)
+foreach(name stage census errands frames handshake meeting notes offer settings unique_id visit)
   add_library(fuzz_${name}_object OBJECT ${name}.c)
   target_link_libraries(fuzz_${name}_object PRIVATE lockstep_objects)
   if(NOT LOCKSTEP_FUZZ OR name STREQUAL stage)
@@ -13,6 +13,12 @@ foreach(name stage frames handshake meeting notes settings unique_id visit)
 endforeach()
 
 if(LOCKSTEP_FUZZ)
+  # This build leaves out the rest of that folder.
+  set(comm ${PROJECT_SOURCE_DIR}/src/comm)
+  target_sources(fuzz_census PRIVATE ${comm}/census.c ${comm}/rdma.c)
+  target_sources(fuzz_errands PRIVATE ${comm}/family.c)
+  target_link_options(fuzz_errands PRIVATE LINKER:--wrap=gate_accept,--wrap=bootstrap_create_id_on
+    LINKER:--wrap=thread_start,--wrap=pthread_join,--wrap=pthread_detach,--wrap=desk_hold)
   target_link_options(fuzz_notes PRIVATE
     LINKER:--wrap=thread_start,--wrap=desk_hold,--wrap=porter_serve)
   # Its search for misspellings would take most of the time.
