@@ -30,6 +30,7 @@ static const Flag flags[] = {
     {'e', SIZE, "maxbytes", AT(max_bytes), "32M", "last size", 0, 0},
     {'i', SIZE, "stepbytes", AT(step_bytes), "1M", "step between sizes", 0, 0},
     {'f', INTEGER, "stepfactor", AT(step_factor), "1", "factor between sizes; 1 uses -i", 1, MANY},
+    {0, INTEGER, "parts", AT(parts), "1", "even steps from one power of -f to the next", 1, 64},
     {'d', TYPE, "datatype", AT(type), "float", "element type, or all", 0, 0},
     {'o', OP, "op", AT(op), "sum", "operator, or all", 0, 0},
     {'r', INTEGER, "root", AT(root), "0", "root, where there is one", 0, MANY},

@@ -10,7 +10,7 @@ enum { REGISTRATION_NONE, REGISTRATION_LOCAL, REGISTRATION_WINDOW };
 
 typedef struct {
   size_t min_bytes, max_bytes, step_bytes, volume;
-  int step_factor;
+  int step_factor, parts;
   int type, op; /* or OPTIONS_ALL */
   int root, moves_root, misalignment, registration;
   int communicators, costs;

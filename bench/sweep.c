@@ -33,7 +33,13 @@ static bool can_use_graph(const Job *job, const RankInfo *ranks) {
 
 static size_t next_size(const Options *options, size_t bytes) {
   if (options->step_factor == 1) return bytes + options->step_bytes;
-  return bytes ? bytes * (size_t)options->step_factor : 1;
+  if (bytes == 0) return 1;
+  size_t factor = (size_t)options->step_factor;
+  size_t parts = (size_t)options->parts;
+  size_t power = options->min_bytes ? options->min_bytes : 1;
+  while (power * factor <= bytes) power *= factor;
+  size_t next = bytes + (power * (factor - 1) + parts - 1) / parts;
+  return next < power * factor ? next : power * factor;
 }
 
 static void sweep_sizes(const Team *team, Case test, bool use_graph, Report *report) {

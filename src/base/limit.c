@@ -13,7 +13,7 @@ static const struct {
   const char *need;
 } LIMITS[] = {
     [LIMIT_DESCRIPTORS] = {RLIMIT_NOFILE, 'n', "descriptors (RLIMIT_NOFILE)", "",
-                           "up to 32, 1 for each network address and 3 for each peer, and the id's "
+                           "up to 32, 1 for each network address and 6 for each peer, and the id's "
                            "maker 1 more for each rank"},
     [LIMIT_ADDRESS_SPACE] = {RLIMIT_AS, 'v', "address space (RLIMIT_AS)", " bytes",
                              "about 100 MiB, and a stack for each of 5 threads"},

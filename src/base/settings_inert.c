@@ -25,7 +25,7 @@ const struct inert_names settings_inert[] = {
    "NET_MERGE_LEVEL NET_MERGE_POLICY OOB_NET_ENABLE OOB_NET_IFNAME P2P_PXN_LEVEL PXN_C2C "
    "PXN_DISABLE"},
 
-  {"TCP and start-up. A link has one socket, and a late rank is awaited until LOCKSTEP_TIMEOUT.",
+  {"TCP and start-up. A link chooses its own sockets, and a late rank is awaited until LOCKSTEP_TIMEOUT.",
    "CONNECT_ROUND_MAX_PEERS IPC_USE_ABSTRACT_SOCKET NET_DISABLE_INTRA "
    "NET_OPTIONAL_RECV_COMPLETION NET_OVERHEAD NET_PLUGIN_REF_COUNT NET_SHARED_BUFFERS "
    "NET_SHARED_COMMS NSOCKS_PERTHREAD RUNTIME_CONNECT SOCKET_INLINE SOCKET_MAGIC "

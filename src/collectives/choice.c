@@ -22,10 +22,10 @@ struct model {
 static const struct model GPU_MODELS[FABRIC_COUNT][PROTOCOL_COUNT] = {
     [FABRIC_GPU] = {{0, 1.8F, 3.8F, 0, 16e3F, 2e5F, 8 << 10, 2 << 10, 1 << 20},
                     {4.4F, 2.2F, 0.5F, 0, 29e3F, 4e5F, 8 << 10, ANY, 160 << 10}},
-    [FABRIC_MEMORY] = {{0, 3.0F, 3.0F, 0, 2e3F, 6e3F, 2 << 10, ANY, 1 << 20},
+    [FABRIC_MEMORY] = {{0, 3.0F, 3.0F, 0, 5e2F, 1e3F, 2 << 10, ANY, 1 << 20},
                        {3.0F, 6.0F, 6.0F, 0, 1e4F, 2e4F, 16 << 10, ANY, 512 << 10}},
-    [FABRIC_NETWORK] = {{0, 20, 3.0F, 5, 2e3F, 2e3F, 64 << 10, ANY, 1 << 20},
-                        {3.0F, 23, 6.0F, 5, 1e4F, 4e3F, 256 << 10, ANY, 4 << 20}},
+    [FABRIC_NETWORK] = {{0, 20, 3.0F, 5, 6e2F, 2e3F, 64 << 10, ANY, 1 << 20},
+                        {3.0F, 23, 6.0F, 5, 1e4F, 4e3F, 64 << 10, ANY, 4 << 20}},
 };
 
 /* LL pays on a CPU only while the data shares a cache line with the signature. */

@@ -22,6 +22,11 @@ __device__ __forceinline__ void duty_each(uint32_t verbs, Visit visit) {
   }
 }
 
+static __device__ __forceinline__ Duty duty_sending(Duty duty, uint32_t verbs) {
+  duty.sends &= verbs;
+  return duty;
+}
+
 // Unlike bit_count, this folds away with the schedule.
 static __device__ __forceinline__ uint32_t duty_count(uint32_t verbs) {
   uint32_t count = 0;

@@ -144,8 +144,12 @@ class SimpleLead {
         round, [&](const move &move) { return links_.data(links_.incoming(move)); },
         [&](const move &move) { return links_.data(links_.outgoing(move)); });
     Duty duty = steward_.take_duty(job, round);
-    if (links_.has_peer()) sheet.duties[links_.peer] = duty;
+    // A greeting has no data, so it waits neither for what the round receives nor for a fence.
+    bool greets = job_has_root(&job) && round.moves[GIVE].at >= job.bytes;
+    uint32_t at_once = greets ? 1 << GIVE : 0;
+    if (links_.has_peer()) sheet.duties[links_.peer] = duty_sending(duty, ~at_once);
     bool well = steward_.make_room(round, duty);
+    if (well && greets) steward_.poster().sign(duty_sending(duty, at_once));
     if (gives && !simple_open(well)) return false;
     if (gives && !takes) return true;
     well = well && steward_.check(round, duty);

@@ -24,7 +24,7 @@ static const struct need {
      "communicator and NIC."},
     {LIMIT_DESCRIPTORS, "descriptors", "", 1, 128, 4096, true,
      "Set `ulimit -n 65536`: nofile in /etc/security/limits.conf, LimitNOFILE for a service, or "
-     "docker's --ulimit nofile=65536. A rank needs 3 for each peer of each communicator."},
+     "docker's --ulimit nofile=65536. A rank needs up to 6 for each peer of each communicator."},
     {LIMIT_ADDRESS_SPACE, "address space", " MiB", MEBIBYTE, 256, SIZE_MAX / MEBIBYTE, false,
      "Set `ulimit -v unlimited`. CUDA reserves far more addresses than it uses."},
     {LIMIT_FILE_SIZE, "a file's size", " MiB", MEBIBYTE, 48, 48, false,
