@@ -104,6 +104,17 @@ TEST(GpuPerf, ReplaysGraphsOnWindows) {
   });
 }
 
+TEST(HostPerf, PartsLieEvenlyBetweenThePowers) {
+  run_alone(Memory::host, [](Rank &) {
+    std::string sizes;
+    for (const std::string &line :
+         lines_of(run_sweep("-b 16 -e 128 --parts 3 --repeats 1").output)) {
+      if (!line.empty() && line[0] != '#') sizes += words_of(line)[0] + " ";
+    }
+    EXPECT_EQ(sizes, "16 32 48 64 128 ");
+  });
+}
+
 TEST(HostPerf, MulsumIsExactInEveryType) {
   run_alone(Memory::host, [](Rank &) {
     Outcome outcome = run_sweep("--ranks 3 -b 4K -e 4K --repeats 1 -d all -o mulsum");

@@ -123,7 +123,7 @@ void visit_kernels(Comm &comm) {
     check(comm, varied(comm, Shape{77, ncclBfloat16}.as(collective)));
     check(comm, varied(comm, Shape{70004, ncclInt32}.as(collective)));
   }
-  for (Collective other : {Collective::all_gather, Collective::reduce}) {
+  for (Collective other : {Collective::all_reduce, Collective::all_gather, Collective::reduce}) {
     Calls calls;
     for (size_t count = 1; count < 2000; count *= 3)
       calls.emplace_back(comm, Shape{count}.as(calls.size() % 2 ? other : Collective::all_reduce));

@@ -16,12 +16,12 @@ static const struct {
                            "up to 32, 1 for each network address and 6 for each peer, and the id's "
                            "maker 1 more for each rank"},
     [LIMIT_ADDRESS_SPACE] = {RLIMIT_AS, 'v', "address space (RLIMIT_AS)", " bytes",
-                             "about 100 MiB, and a stack for each of 5 threads"},
+                             "about 100 MiB, and a stack for each of up to 8 threads"},
     [LIMIT_LOCKED_MEMORY] = {RLIMIT_MEMLOCK, 'l', "locked memory (RLIMIT_MEMLOCK)", " bytes",
                              "about 100 MiB where its memory is locked"},
     [LIMIT_FILE_SIZE] = {RLIMIT_FSIZE, 'f', "a file's size (RLIMIT_FSIZE)", " bytes",
                          "up to 48 MiB, since shared memory counts as a file"},
-    [LIMIT_THREADS] = {RLIMIT_NPROC, 'u', "the user's threads (RLIMIT_NPROC)", "", "up to 5"},
+    [LIMIT_THREADS] = {RLIMIT_NPROC, 'u', "the user's threads (RLIMIT_NPROC)", "", "up to 8"},
 };
 
 size_t limit_value(enum limit limit) {

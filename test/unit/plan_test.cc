@@ -55,6 +55,24 @@ TEST(Plan, EveryJobFitsTheArenaWhateverItAsksFor) {
   }
 }
 
+// Each LL word is a trip across the bus, where Simple's data crosses in bulk.
+TEST(Choice, GpusUseLlAcrossTheBusOnlyForTinyCalls) {
+  for (fabric fabric : {FABRIC_MEMORY, FABRIC_NETWORK}) {
+    plan plan = plan_for({2, 2, UINT32_MAX, fabric, 2});
+    const uint32_t order[] = {0, 1};
+    place place{};
+    peer_list peers{};
+    ASSERT_EQ(place_find(&place, &peers, &plan, order, order, 0), ncclSuccess);
+    auto protocol = [&](uint64_t bytes) {
+      return choice_make(&plan, &place, COLLECTIVE_ALL_REDUCE, bytes).protocol;
+    };
+    EXPECT_EQ(protocol(256), PROTOCOL_LL);
+    for (uint64_t bytes = 2048; bytes < 1 << 20; bytes += bytes / 4)
+      EXPECT_EQ(protocol(bytes), PROTOCOL_SIMPLE) << bytes;
+    place_free(&place);
+  }
+}
+
 struct Job {
   explicit Job(uint32_t ranks) : places(ranks), peers(ranks) {
     plan plan = plan_for({ranks, 0, UINT32_MAX, FABRIC_NETWORK, 1});

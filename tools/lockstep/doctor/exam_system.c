@@ -30,7 +30,7 @@ static const struct need {
     {LIMIT_FILE_SIZE, "a file's size", " MiB", MEBIBYTE, 48, 48, false,
      "Set `ulimit -f unlimited`. Shared memory counts as a file."},
     {LIMIT_THREADS, "the user's threads", "", 1, 64, 1024, false,
-     "Set `ulimit -u 16384`. A rank has up to 5 threads for each communicator."},
+     "Set `ulimit -u 16384`. A rank has up to 8 threads for each communicator."},
 };
 
 void exam_limits(struct exam *exam) {
