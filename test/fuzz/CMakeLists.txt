@@ -15,7 +15,7 @@ endforeach()
 if(LOCKSTEP_FUZZ)
   # This build leaves out the rest of that folder.
   set(comm ${PROJECT_SOURCE_DIR}/src/comm)
-  target_sources(fuzz_census PRIVATE ${comm}/census.c ${comm}/rdma.c)
+  target_sources(fuzz_census PRIVATE ${comm}/census.c ${comm}/rdma.c ${comm}/warned.c)
   target_sources(fuzz_errands PRIVATE ${comm}/family.c)
   target_link_options(fuzz_errands PRIVATE LINKER:--wrap=gate_accept,--wrap=bootstrap_create_id_on
     LINKER:--wrap=thread_start,--wrap=pthread_join,--wrap=pthread_detach,--wrap=desk_hold)

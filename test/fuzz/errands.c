@@ -1,5 +1,5 @@
-/* A porter, whose callers show any card and ask anything: about a child communicator, for an echo,
- * or for `lockstep status`, which the desk hands to the same clerk. */
+/* A porter, whose callers show any card and ask anything: about a child communicator, for a test
+ * of a link, or for `lockstep status`, which the desk hands to the same clerk. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -85,17 +85,23 @@ WRAP(ncclResult_t, gate_accept, struct gate *gate, struct patience patience, int
   stage_spoil(card, sizeof *card);
   errand = *card % ERRAND_COUNT;
   stage_pair(fd, &caller);
-  if (errand == ERRAND_CHILD) ask_about_child();
-  if (errand == ERRAND_STATUS) ask_for_status();
+  switch (errand) {
+    case ERRAND_CHILD: ask_about_child(); break;
+    case ERRAND_STATUS: ask_for_status(); break;
+    default: stage_send(caller, (char[64]){0}, 64);
+  }
   return ncclSuccess;
 }
 
-/* A clerk does its work at once, and the monitor none. */
+/* An errand's thread does its work at once, and the monitor none. */
 WRAP(ncclResult_t, thread_start, pthread_t *thread, const char *name, void *(*body)(void *),
      void *context) {
   *thread = 0;
-  if (strcmp(name, "lockstep porter") == 0) keep_gate = body;
-  if (strcmp(name, "lockstep clerk") == 0) body(context);
+  if (strcmp(name, "lockstep porter") == 0) {
+    keep_gate = body;
+  } else if (strcmp(name, "lockstep watch") != 0) {
+    body(context);
+  }
   return ncclSuccess;
 }
 
