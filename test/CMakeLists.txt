@@ -78,7 +78,7 @@ if(LOCKSTEP_CUDA)
   target_include_directories(failing_driver PRIVATE
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(failing_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_compile_definitions(failing_driver PRIVATE LOCKSTEP_NO_CUDA_HEADERS)
+  target_compile_definitions(failing_driver PRIVATE LOCKSTEP_CUDA=1 LOCKSTEP_NO_CUDA_HEADERS)
   target_link_libraries(failing_driver PRIVATE lockstep_warnings)
   target_link_options(failing_driver PRIVATE LINKER:-soname,libcuda.so.1)
   set_target_properties(failing_driver PROPERTIES NO_SONAME ON
