@@ -8,6 +8,7 @@
 #include "control/bootstrap.h"
 #include "control/desk.h"
 #include "control/porter.h"
+#include "os/descriptor.h"
 #include "os/thread.h"
 #include "stage.h"
 
@@ -85,6 +86,7 @@ WRAP(ncclResult_t, gate_accept, struct gate *gate, struct patience patience, int
   stage_spoil(card, sizeof *card);
   errand = *card % ERRAND_COUNT;
   stage_pair(fd, &caller);
+  *fd = descriptor_own(*fd);
   switch (errand) {
     case ERRAND_CHILD: ask_about_child(); break;
     case ERRAND_STATUS: ask_for_status(); break;
