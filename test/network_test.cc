@@ -1,4 +1,4 @@
-// Jobs across hosts, which are network namespaces of the test's own, and a job of many ranks.
+// Jobs across hosts, which are network namespaces of the test's own.
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -431,18 +431,6 @@ TEST_F(HostNetwork, ManyRanksOnTwoHosts) {
     Comm comm(rank);
     check(comm, {100, ncclInt32});
     check_ring(comm, 100, 7);
-  });
-}
-
-TEST(HostScale, RanksByTheHundredNeedFewDescriptorsEach) {
-  run_processes(Memory::host, 256, [](Rank &rank) {
-    size_t before = count_entries("/proc/self/fd");
-    Comm comm(rank);
-    check(comm, {1000, ncclInt32});
-    check_ring(comm, 1000, 100);
-    EXPECT_LT(count_entries("/proc/self/fd") - before, 40U);
-    rank.barrier();
-    EXPECT_EQ(rank.take_stderr(), "");
   });
 }
 

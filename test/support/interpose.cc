@@ -14,6 +14,9 @@ namespace {
 
 thread_local AtMessage *at_message;
 std::function<void(int)> *listen_action;  // never freed: the library's threads may outlast main
+thread_local Sent own_sent;
+std::atomic<uint64_t> all_bytes;
+std::atomic<uint64_t> all_messages;
 std::atomic<int> removed_family = AF_UNSPEC;
 
 // The CUDA driver has sockets too, which are none of a test's business.
@@ -45,6 +48,14 @@ void AtMessage::count() {
   if (left_-- == 0) action_();
 }
 
+Sent sent_by_this_thread() {
+  return own_sent;
+}
+
+Sent sent_by_all_threads() {
+  return {all_bytes.load(std::memory_order_relaxed), all_messages.load(std::memory_order_relaxed)};
+}
+
 void on_listen(std::function<void(int)> action) {
   listen_action = new std::function<void(int)>(std::move(action));
 }
@@ -62,7 +73,12 @@ extern "C" int socket(int domain, int type, int protocol) noexcept {
 
 extern "C" ssize_t sendmsg(int fd, const msghdr *message, int flags) {
   if (at_message != nullptr && is_in_library(__builtin_return_address(0))) at_message->count();
-  return syscall(SYS_sendmsg, fd, message, flags);
+  ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
+  if (sent <= 0) return sent;
+  own_sent = {own_sent.bytes + sent, own_sent.messages + 1};
+  all_bytes.fetch_add(sent, std::memory_order_relaxed);
+  all_messages.fetch_add(1, std::memory_order_relaxed);
+  return sent;
 }
 
 extern "C" int listen(int fd, int n) noexcept {

@@ -2,6 +2,7 @@
 // exact stage of init. Without a hook all pass straight through.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 // Runs `action` just before the library sends this thread's message number `stage`, counted from
@@ -24,6 +25,14 @@ class AtMessage {
 // The first message that a rank sends after all have met, and one that it sends amid its links.
 constexpr int kFirstMessageAfterMeeting = 2;
 constexpr int kMessageWhileConnecting = 9;
+
+// What this process has sent with sendmsg, by which the library sends all in init.
+struct Sent {
+  uint64_t bytes;
+  uint64_t messages;
+};
+Sent sent_by_this_thread();
+Sent sent_by_all_threads();
 
 // From now on `action` is given each socket at which the library starts to listen, on its thread.
 void on_listen(std::function<void(int)> action);
