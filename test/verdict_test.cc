@@ -3,7 +3,10 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
+#include "support/blockade.h"
+#include "support/init.h"
 #include "support/post.h"
 #include "support/route.h"
 #include "support/verdict.h"
@@ -313,6 +316,28 @@ TEST_ON_BOTH(Verdict, SendThatNobodyReceivesIsNamedAtTheEnd) {
         expect_reported(rank, {named(1), "never received message 2 from " + named(0), "1 of 2"});
       }
     });
+  });
+}
+
+// Both farewells are lost at first, so each rank has ended before the other's can arrive.
+TEST(HostVerdict, SendThatNobodyReceivesIsNamedThoughFarewellsCross) {
+  if (!Blockade::is_possible()) GTEST_SKIP() << "no socket filters";
+  Noticeboard board;
+  run_processes(Memory::host, 2, [&](Rank &rank) {
+    set_env("NCCL_HOSTID", "host" + std::to_string(rank.number()));
+    Comm comm(rank);
+    check_ring(comm, 4);
+    Post post(comm);
+    if (rank.number() == 0) post.send(1, 100, 1);
+    post.run();
+    sleep_seconds(0.3);  // for the data's acknowledgement
+    std::optional<Blockade> blockade(0);
+    rank.barrier();
+    std::thread ender([&] { comm.destroy(); });
+    sleep_seconds(0.1);
+    blockade.reset();
+    ender.join();
+    EXPECT_TRUE(mentions(board.all_stderr(rank), {"never received message 2 from " + named(0)}));
   });
 }
 

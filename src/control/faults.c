@@ -153,7 +153,7 @@ void faults_look(struct monitor *monitor, struct wait wait) {
   look_for_futile_flush(monitor, wait);
 }
 
-static bool is_orderly(uint32_t departure) {
+bool faults_is_orderly(uint32_t departure) {
   return departure >= DEPARTURE_EXITED && departure <= DEPARTURE_FINALIZED;
 }
 
@@ -174,11 +174,11 @@ static bool report_surplus(const struct monitor *monitor, uint32_t sender, uint3
 /* What the neighbour sent can still be received until this rank ends too. */
 void faults_settle_messages(struct monitor *monitor, enum departure departure) {
   uint32_t rank = monitor->setup.rank;
-  if (departure && !is_orderly(departure)) return;
+  if (departure && !faults_is_orderly(departure)) return;
   EACH_NEIGHBOUR(each, monitor) {
     const struct farewell *theirs = &each->farewell;
     bool is_final = each->line.has_closed || departure;
-    if (!is_final || each->has_settled || !is_orderly(theirs->departure)) continue;
+    if (!is_final || each->has_settled || !faults_is_orderly(theirs->departure)) continue;
     struct farewell ours = faults_farewell(each, departure);
     if (!ours.has_counted || !theirs->has_counted) continue;
     each->has_settled =

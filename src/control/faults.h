@@ -11,5 +11,8 @@ void faults_look(struct monitor *monitor, struct wait wait);
  * `departure` is this rank's, if it is leaving. */
 void faults_settle_messages(struct monitor *monitor, enum departure departure);
 
+/* Whether a rank that leaves so has made all its calls. */
+bool faults_is_orderly(uint32_t departure);
+
 /* What this rank's departure tells `neighbour`. */
 struct farewell faults_farewell(const struct neighbour *neighbour, enum departure departure);

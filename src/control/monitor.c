@@ -22,6 +22,10 @@
 
 enum { TICK_MS = 50 };
 
+/* Enough for a farewell to be sent again a few times. */
+#define FAREWELL_PATIENCE (2 * SECOND)
+#define FAREWELL_NAP (100 * MICROSECOND)
+
 struct monitor *watch_monitors;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -70,6 +74,7 @@ static void listen_to(struct monitor *monitor, struct neighbour *neighbour) {
       neighbour->farewell = note->farewell;
     if (!monitor->departure) hear(monitor, neighbour, note);
   }
+  if (neighbour->farewell.departure) socket_acknowledge(neighbour->line.fd);
   if (!neighbour->line.has_closed) return;
   poller_remove(monitor->poller, neighbour->line.fd);
   if (!neighbour->farewell.departure) neighbour->farewell.departure = DEPARTURE_DIED;
@@ -184,8 +189,27 @@ static void say_farewell(const struct monitor *monitor, struct neighbour *neighb
                                              .farewell = faults_farewell(neighbour, departure)});
 }
 
-/* After this rank has spoken, so that of two who leave at once, one hears the other. */
+/* Within a host a note arrives as it is sent. */
+static bool has_farewell_under_way(struct monitor *monitor) {
+  const struct profile *profiles = monitor->setup.profiles;
+  EACH_NEIGHBOUR(each, monitor) {
+    if (!each->pair || profiles[each->rank].host == profiles[monitor->setup.rank].host) continue;
+    listen_to(monitor, each);
+    if (!each->farewell.departure && !socket_is_acknowledged(each->line.fd)) return true;
+  }
+  return false;
+}
+
+/* After this rank's own have arrived, so that of two who leave at once, one hears the other. That
+ * takes a round trip to the peer's kernel, and nothing of its program. */
 static void hear_farewells(struct monitor *monitor, enum departure departure) {
+  int64_t deadline = clock_now() + FAREWELL_PATIENCE;
+  while (faults_is_orderly(departure) && verdict_is_open(monitor) &&
+         has_farewell_under_way(monitor) && clock_now() < deadline) {
+    pthread_mutex_unlock(&lock);
+    clock_sleep(FAREWELL_NAP);
+    pthread_mutex_lock(&lock);
+  }
   EACH_NEIGHBOUR(each, monitor) listen_to(monitor, each);
   if (verdict_is_open(monitor)) faults_settle_messages(monitor, departure);
 }

@@ -1,9 +1,11 @@
 #include "os/socket.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -276,6 +278,16 @@ bool socket_is_cut_off(int fd) {
   if (info.tcpi_retransmits > 0 && info.tcpi_rto / 1000 > CUT_OFF_MILLISECONDS) return true;
   return info.tcpi_last_ack_recv > CUT_OFF_MILLISECONDS &&
          info.tcpi_last_data_recv > CUT_OFF_MILLISECONDS;
+}
+
+bool socket_is_acknowledged(int fd) {
+  int queued = 0;
+  ioctl(fd, SIOCOUTQ, &queued);
+  return queued == 0;
+}
+
+void socket_acknowledge(int fd) {
+  set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1);
 }
 
 bool socket_receive_ready(int fd, void *data, size_t bytes, size_t *received) {

@@ -51,6 +51,13 @@ bool socket_receive_ready(int fd, void *data, size_t bytes, size_t *received);
 /* Whether the far host has stopped answering, even to keepalives. The kernel sends none while data
  * is unacknowledged, and would then take a quarter of an hour to give up. */
 bool socket_is_cut_off(int fd);
+
+/* Whether the far host's kernel has all that was sent. */
+bool socket_is_acknowledged(int fd);
+
+/* Acknowledges what has arrived now, which the kernel would put off for 40 ms or more. */
+void socket_acknowledge(int fd);
+
 /* Sends what fits, and never waits. Returns how many bytes are left, which is none if the
  * connection has ended. */
 size_t socket_offer(int fd, const void *data, size_t bytes);

@@ -7,7 +7,7 @@
  * - Nobody waits for a rank that has left, and Destroy waits for no other rank's program.
  * - If both end in order, a Send that was never received is reported, and no other is.
  *
- * Timers are taken to be long enough. A note arrives as it is sent, while data takes any time. */
+ * Timers are taken to be long enough. Over TCP, notes and data take any time. */
 
 #define SENDER 0
 #define RECEIVER 1
@@ -25,7 +25,9 @@ bool data_is_closed[2];
 bool has_ended[2]; /* a rank's proxy has read to the end of the connection */
 
 chan notes[2] = [1] of { mtype, byte }; /* to each rank: a departure and a count */
+chan travelling[2] = [1] of { mtype, byte };
 bool line_is_shut[2];
+#define line_has_ended (line_is_shut[peer] && !len(travelling[me]))
 
 typedef Monitor {
   bool stops;
@@ -49,7 +51,7 @@ inline listen() {
   :: notes[me] ? [_, _] -> notes[me] ? my.farewell, my.their_count
   :: else
   fi;
-  my.has_closed = line_is_shut[peer];
+  my.has_closed = line_has_ended;
   my.farewell = (my.has_closed && !my.farewell -> DIED : my.farewell)
 }
 
@@ -79,7 +81,7 @@ inline listen() {
 proctype monitor(bit me) {
 end:
   do
-  :: d_step { !my.stops && (len(notes[me]) || my.has_closed != line_is_shut[peer]) -> listen() }
+  :: d_step { !my.stops && (len(notes[me]) || my.has_closed != line_has_ended) -> listen() }
   :: d_step { !my.stops && !my.is_gone && link_has_ended -> listen(); my.is_gone = true }
   :: d_step { !my.stops && !has_reported && has_to_report(false) -> has_reported = true }
   :: d_step {
@@ -105,11 +107,22 @@ end:
   od
 }
 
+inline carry(to) {
+  travelling[to] ? departure, number;
+  notes[to] ! departure, number;
+  departure = 0;
+  number = 0
+}
+
 proctype network() {
+  mtype departure;
+  byte number;
 end:
   do
   :: d_step { unacknowledged && !data_is_closed[RECEIVER] -> unacknowledged--; in_socket++ }
   :: d_step { unacknowledged && data_is_closed[SENDER] -> unacknowledged = 0 }
+  :: d_step { len(travelling[SENDER]) -> carry(SENDER) }
+  :: d_step { len(travelling[RECEIVER]) -> carry(RECEIVER) }
   od
 }
 
@@ -158,13 +171,23 @@ inline hear_farewells() {
   }
 }
 
+inline say_farewell() {
+  if
+  :: uses_tcp -> travelling[peer] ! truth[me], count[me]
+  :: else -> notes[peer] ! truth[me], count[me]
+  fi
+}
+
 /* Of two who leave at once, one hears the other. */
 inline swap_farewells() {
 #ifdef FLAW_HEARS_BEFORE_SPEAKING
   hear_farewells();
-  notes[peer] ! truth[me], count[me]
+  say_farewell()
 #else
-  notes[peer] ! truth[me], count[me];
+  say_farewell();
+#ifndef FLAW_HEARS_BEFORE_THE_FAREWELL_ARRIVES
+  !is_orderly(truth[me]) || !len(travelling[peer]) || len(notes[me]) || my.farewell;
+#endif
   hear_farewells()
 #endif
 }
