@@ -21,10 +21,10 @@ MIB = 1 << 20
 WIDTH, LAYERS, BATCH, LENGTH = 2048, 4, 16, 128
 
 
-def seconds_each(work: Callable[[], object], count: int) -> float:
-    """The median of five runs, after one that warms up."""
+def seconds_each(work: Callable[[], object], count: int, runs: int = 5) -> float:
+    """The median of the runs, after one that warms up."""
     times = []
-    for _ in range(6):
+    for _ in range(1 + runs):
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(count):
@@ -64,7 +64,7 @@ def measure_all_reduce() -> None:
     for name, size in sizes.items():
         data = torch.zeros(size // 4, device="cuda")
         count = min(100, 512 * MIB // size)
-        seconds = seconds_each(lambda data=data: dist.all_reduce(data), count)
+        seconds = seconds_each(lambda data=data: dist.all_reduce(data), count, runs=41)
         report(f"`all_reduce` of {name}, us", seconds * 1e6)
 
 

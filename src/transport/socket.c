@@ -1,9 +1,7 @@
 /* TCP. One core cannot fill a fast network, and one connection keeps only one core busy. So a link
  * with many channels deals them to several strands, which the proxy's hands move side by side. */
-#include <linux/sockios.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/ioctl.h>
 
 #include "base/error.h"
 #include "os/descriptor.h"
@@ -96,10 +94,9 @@ static bool tcp_is_flushed(const struct connection *connection, bool acknowledge
   struct tcp *tcp = connection->state;
   if (tcp->ended > 0) return true;
   lock_strands(tcp);
-  int queued = 0;
-  for (uint32_t i = 0; acknowledged && queued == 0 && i < tcp->count; i++)
-    ioctl(tcp->strands[i].fd, SIOCOUTQ, &queued);
-  bool is_flushed = queued == 0 && relay_is_empty(&tcp->relay);
+  bool is_flushed = relay_is_empty(&tcp->relay);
+  for (uint32_t i = 0; acknowledged && is_flushed && i < tcp->count; i++)
+    is_flushed = socket_is_acknowledged(tcp->strands[i].fd);
   unlock_strands(tcp);
   return is_flushed;
 }
