@@ -93,6 +93,7 @@ class SimpleLead {
   // from which the others have folded away.
   template <class Body>
   static __device__ __forceinline__ bool with_constant_schedule(job job, Body body) {
+    static_assert(ALGORITHM_COUNT == 4, "each algorithm needs a line here");
     auto as = [&](int collective, int algorithm) INLINED {
       job.collective = collective;
       job.algorithm = algorithm;
