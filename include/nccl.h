@@ -242,7 +242,8 @@ NCCL_DECLARE(ncclResult_t, ncclGetVersion, (int *version));
 /* Static text for a result code; never NULL. */
 NCCL_DECLARE(const char *, ncclGetErrorString, (ncclResult_t result));
 
-/* The cause of this process's latest failure, in words. `comm` is ignored and may be NULL. */
+/* The cause of this process's latest failure, in words. `comm` is ignored and may be NULL. The
+ * text lasts until the calling thread asks again or ends. */
 NCCL_DECLARE(const char *, ncclGetLastError, (ncclComm_t comm));
 
 /* Reads the NCCL_DEBUG variables again. */

@@ -9,8 +9,6 @@
 
 static _Thread_local char description[ERROR_TEXT_BYTES];
 
-/* Programs read `published` without the lock. Its last byte is always zero, so a reader that races
- * with a writer still finds an end. */
 static char published[ERROR_TEXT_BYTES];
 static pthread_mutex_t published_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -94,7 +92,9 @@ ncclResult_t error_publish(ncclResult_t result) {
 }
 
 const char *error_last(void) {
-  return published;
+  static _Thread_local char copy[ERROR_TEXT_BYTES];
+  error_copy_last(copy);
+  return copy;
 }
 
 void error_copy_last(char text[ERROR_TEXT_BYTES]) {

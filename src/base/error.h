@@ -40,7 +40,8 @@ ncclResult_t error_restore(const struct cause *cause);
  * "lockstep: TEXT"), to the log, and to error_last(). */
 ncclResult_t error_publish(ncclResult_t result);
 
-/* What ncclGetLastError returns: the process's latest published description. */
+/* What ncclGetLastError returns: the process's latest published description, in a copy that lasts
+ * until the thread asks again or ends. */
 const char *error_last(void);
 
 /* The same for the library's own use, whole even while another thread publishes. */

@@ -30,3 +30,13 @@ TEST(Error, CopyOfTheLastIsWholeWhileAnotherThreadPublishes) {
   testing::internal::GetCapturedStderr();
   EXPECT_EQ(torn, 0);
 }
+
+TEST(Error, LastDoesNotChangeUnderItsReader) {
+  testing::internal::CaptureStderr();
+  error_publish(error_set(ncclSystemError, "first"));
+  const char *text = error_last();
+  std::thread([] { error_publish(error_set(ncclSystemError, "second")); }).join();
+  testing::internal::GetCapturedStderr();
+  EXPECT_STREQ(text, "first");
+  EXPECT_STREQ(error_last(), "second");
+}
