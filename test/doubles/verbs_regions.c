@@ -95,10 +95,28 @@ int ibv_dereg_mr(struct ibv_mr *mr) {
   return 0;
 }
 
+/* A rank polls its inbox while the NIC writes there. Each store pairs with a load of word.h. */
+static void store_words(char *target, const char *source, size_t length) {
+  for (size_t at = 0, bytes; at < length; at += bytes) {
+    size_t misalignment = (uintptr_t)(target + at) % 8;
+    uint64_t word = 0;
+    bytes = length - at >= 8 && misalignment == 0 ? 8 : 1;
+    if (bytes == 1 && length - at >= 4 && misalignment % 4 == 0) bytes = 4;
+    memcpy(&word, source + at, bytes);
+    if (bytes == 8) __atomic_store_n((uint64_t *)(target + at), word, __ATOMIC_RELEASE);
+    if (bytes == 4) __atomic_store_n((uint32_t *)(target + at), (uint32_t)word, __ATOMIC_RELEASE);
+    if (bytes == 1) __atomic_store_n(target + at, (char)word, __ATOMIC_RELEASE);
+  }
+}
+
 static bool copy(const struct region *region, void *target, const void *source, size_t length) {
   if (!region->stream) {
     pthread_mutex_lock(&nic_lock);
-    memcpy(target, source, length);
+    if (counts_as_gpu_memory(region->access)) {
+      store_words(target, source, length);
+    } else {
+      memcpy(target, source, length);
+    }
     pthread_mutex_unlock(&nic_lock);
     return true;
   }
