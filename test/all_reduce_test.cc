@@ -10,15 +10,16 @@ constexpr size_t kMiB = size_t{1} << 20;
 void check_counts(Comm &comm, Data data) {
   for (size_t count : {0, 1, 2, 3, 5, 127, 1023, 1024, 1025, 8191, 8192, 8193, 65537}) {
     Shape shape{count, ncclFloat32, ncclSum, data};
-    check(comm, shape);
-    check(comm, shape.placed(true));
+    check_in_sweep(comm, shape);
+    check_in_sweep(comm, shape.placed(true));
   }
-  for (size_t count : {1, 7, 9, 15, 17, 4097}) check(comm, {count, ncclUint8, ncclSum, data});
+  for (size_t count : {1, 7, 9, 15, 17, 4097})
+    check_in_sweep(comm, {count, ncclUint8, ncclSum, data});
 }
 
 void check_large(Comm &comm, Data data) {
-  check(comm, {kMiB + 3, ncclFloat32, ncclSum, data});
-  check(comm, {kMiB + 1, ncclBfloat16, ncclAvg, data, true});
+  check_in_sweep(comm, {kMiB + 3, ncclFloat32, ncclSum, data});
+  check_in_sweep(comm, {kMiB + 1, ncclBfloat16, ncclAvg, data, true});
 }
 
 // With 4096-byte chunks, these end before, on and after the edges of rounds.
@@ -94,8 +95,8 @@ TEST_ON_BOTH(Sizes, DefaultChoiceIsRightAtEverySize) {
     for_each_transport(rank, [&](Transport) {
       Comm comm(rank);
       for (size_t count = 1; count <= 2 * kMiB; count *= 2) {
-        check(comm, {count});
-        check(comm, Shape{count + 1}.placed(true));
+        check_in_sweep(comm, {count});
+        check_in_sweep(comm, Shape{count + 1}.placed(true));
       }
     });
   });
@@ -137,10 +138,10 @@ void check_alignments(Comm &comm, ncclDataType_t type, size_t count) {
     shape.send_shift = (send + comm.rank()) % shifts;
     for (size_t receive = 0; receive < shifts; receive++) {
       shape.receive_shift = (receive + size_t{3} * comm.rank()) % shifts;
-      check(comm, shape);
+      check_in_sweep(comm, shape);
     }
     shape.receive_shift = shape.send_shift;
-    check(comm, shape.placed(true));
+    check_in_sweep(comm, shape.placed(true));
   }
 }
 

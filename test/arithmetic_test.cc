@@ -11,7 +11,7 @@ namespace {
 void check_every_pattern(Comm &comm) {
   for (ncclDataType_t type : all_types()) {
     if (type_bytes(type) > 2) continue;
-    for (ncclRedOp_t op : all_ops()) check(comm, {65536, type, op, Data::every_pattern});
+    for (ncclRedOp_t op : all_ops()) check_in_sweep(comm, {65536, type, op, Data::every_pattern});
   }
 }
 

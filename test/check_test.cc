@@ -7,8 +7,9 @@ namespace {
 void check_odd_shapes(Comm &comm, const std::vector<Collective> &collectives) {
   for (Collective collective : collectives) {
     for (size_t bytes : {0, 1, 13, 4096, 70001, 600007})
-      check(comm, varied(comm, Shape{bytes, ncclUint8, ncclSum, Data::wild}.as(collective)));
-    check(comm, varied(comm, Shape{20011, ncclBfloat16, ncclAvg}.as(collective)));
+      check_in_sweep(comm,
+                     varied(comm, Shape{bytes, ncclUint8, ncclSum, Data::wild}.as(collective)));
+    check_in_sweep(comm, varied(comm, Shape{20011, ncclBfloat16, ncclAvg}.as(collective)));
   }
 }
 

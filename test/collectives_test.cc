@@ -19,8 +19,8 @@ Shape random_kind(Comm &comm, Collective collective, size_t bytes, Data data) {
 void check_every_root(Comm &comm, Collective collective, size_t count, Data data) {
   for (int root = 0; root < (traits_of(collective).has_root ? comm.size() : 1); root++) {
     Shape shape = varied(comm, {count, ncclFloat32, ncclSum, data}).as(collective, root);
-    check(comm, shape);
-    check(comm, shape.placed(!shape.in_place));
+    check_in_sweep(comm, shape);
+    check_in_sweep(comm, shape.placed(!shape.in_place));
   }
 }
 
@@ -29,7 +29,7 @@ void check_collective(Comm &comm, Collective collective, Data data) {
   size_t round = size_t{4096} * comm.size();
   check_every_root(comm, collective, 301, data);
   for (size_t bytes : {size_t{0}, size_t{1}, size_t{17}, size_t{4096}, round - 8, 5 * round + 24}) {
-    check(comm, random_kind(comm, collective, bytes, data));
+    check_in_sweep(comm, random_kind(comm, collective, bytes, data));
   }
 }
 
@@ -105,7 +105,7 @@ TEST_ON_BOTH(EveryCollective, DefaultChoiceIsRightAtEverySize) {
       Comm comm(rank);
       for (Collective collective : all_collectives()) {
         for (size_t bytes = 2; bytes <= 2 * kMiB; bytes *= 4) {
-          check(comm, random_kind(comm, collective, bytes + bytes / 3, Data::order_free));
+          check_in_sweep(comm, random_kind(comm, collective, bytes + bytes / 3, Data::order_free));
         }
       }
     });
@@ -117,7 +117,7 @@ TEST(HostEveryCollective, MoreRanksThanDirectServes) {
     Comm comm(rank);
     for (Collective collective : all_collectives()) {
       for (size_t bytes : {8, 1000, 200000}) {
-        check(comm, random_kind(comm, collective, bytes, Data::order_free));
+        check_in_sweep(comm, random_kind(comm, collective, bytes, Data::order_free));
       }
     }
   });
@@ -134,7 +134,7 @@ TEST_ON_BOTH(EveryCollective, EveryShift) {
           Shape shape = varied(comm, Shape{5000 + shift, ncclUint8}.as(collective));
           shape.send_shift = (shift + rank.number()) % 16;
           shape.receive_shift = (5 * shift + size_t{3} * rank.number()) % 16;
-          check(comm, shape);
+          check_in_sweep(comm, shape);
         }
       }
     });
@@ -182,7 +182,7 @@ void check_scalars(Comm &comm, size_t count, Data data) {
       for (ncclScalarResidence_t residence : {ncclScalarDevice, ncclScalarHostImmediate}) {
         Shape shape = varied(comm, Shape{count, type, ncclSum, data}.as(collective));
         shape.scalar = residence;
-        check(comm, shape);
+        check_in_sweep(comm, shape);
       }
     }
   }

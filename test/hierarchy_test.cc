@@ -15,13 +15,13 @@ void check_hosts(Memory memory, const std::string &hosts, bool small_chunks) {
       Comm comm(rank);
       for (Collective collective : scheduled_collectives()) {
         for (size_t count : {1, 1001, 70001})
-          check(comm, varied(comm, Shape{count}.as(collective)));
-        check(comm, varied(comm, Shape{5003, ncclInt8, ncclAvg}.as(collective)));
+          check_in_sweep(comm, varied(comm, Shape{count}.as(collective)));
+        check_in_sweep(comm, varied(comm, Shape{5003, ncclInt8, ncclAvg}.as(collective)));
       }
       Shape scaled{3001};
       scaled.scalar = ncclScalarHostImmediate;
-      check(comm, scaled);
-      check(comm, {3001, ncclFloat32, ncclAvg});
+      check_in_sweep(comm, scaled);
+      check_in_sweep(comm, {3001, ncclFloat32, ncclAvg});
     });
   });
 }

@@ -9,6 +9,7 @@ constexpr size_t kMiB = size_t{1} << 20;
 
 void check_programs(Memory memory, int ranks, Transport transport, int count) {
   SCOPED_TRACE(transport_label(transport));
+  count = 1 + (count - 1) / static_cast<int>(number_in_env("TEST_SAMPLE", 1));
   run_processes(memory, ranks, [&](Rank &rank) {
     rank.device(roomy_device(false));
     force(rank, transport);

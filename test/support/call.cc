@@ -7,7 +7,7 @@
 namespace {
 
 constexpr size_t kGuardBytes = Device::kAlignment;
-constexpr uint8_t kGuard = 0xc5;
+constexpr uint8_t kGuardValue = 0xc5;
 
 size_t period_of(const Shape &shape) {
   size_t period = shape.data == Data::order_free ? 509 : 4093;
@@ -106,11 +106,11 @@ void Call::fill(uint64_t seed) {
   Device &device = comm_.device();
   size_t at = begin_;
   for (const auto &[offset, block] : blocks_) {
-    memset(device.mirror(at), kGuard, offset - at);
+    memset(device.mirror(at), kGuardValue, offset - at);
     repeat(device.mirror(offset), block.bytes, block.before);
     at = offset + block.bytes;
   }
-  memset(device.mirror(at), kGuard, end_ - at);
+  memset(device.mirror(at), kGuardValue, end_ - at);
   device.upload(begin_, end_ - begin_);
 }
 
@@ -194,7 +194,7 @@ void Call::fetch() {
 void Call::expect_guard(size_t begin, size_t end) const {
   const uint8_t *memory = comm_.device().mirror(0);
   const uint8_t *changed =
-      std::find_if(memory + begin, memory + end, [](uint8_t byte) { return byte != kGuard; });
+      std::find_if(memory + begin, memory + end, [](uint8_t byte) { return byte != kGuardValue; });
   EXPECT_TRUE(changed == memory + end)
       << "a guard was overwritten " << changed - (memory + receive_) << " bytes from the output";
 }
@@ -243,13 +243,19 @@ void check(Comm &comm, const Shape &shape) {
   call.expect_exact();
 }
 
+void check_in_sweep(Comm &comm, const Shape &shape) {
+  auto one_in = static_cast<uint64_t>(number_in_env("TEST_SAMPLE", 1));
+  if (one_in > 1 && scramble(comm.next_seed() * comm.size() + shape.count) % one_in != 0) return;
+  check(comm, shape);
+}
+
 void check_types_and_ops(Comm &comm, size_t count, Data data, Collective collective) {
   for (ncclDataType_t type : all_types()) {
     for (ncclRedOp_t op : all_ops()) {
       if (op != ncclSum && !traits_of(collective).reduces) continue;
       uint64_t random = scramble(comm.next_seed());
       Shape shape{count, type, op, data, random % 2 == 0};
-      check(comm, shape.as(collective, static_cast<int>(random / 2 % comm.size())));
+      check_in_sweep(comm, shape.as(collective, static_cast<int>(random / 2 % comm.size())));
     }
   }
 }

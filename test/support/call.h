@@ -92,7 +92,11 @@ using Calls = std::deque<Call>;
 // Runs one call to its end, and expects the reference's bits.
 void check(Comm &comm, const Shape &shape);
 
-// The same for every type and operator, in place and out of place by turns.
+// The same for one of many calls that differ only in their shapes. With TEST_SAMPLE=N, only about
+// one in N runs, the same on all ranks.
+void check_in_sweep(Comm &comm, const Shape &shape);
+
+// A sweep of every type and operator, in place and out of place by turns.
 void check_types_and_ops(Comm &comm, size_t count, Data data,
                          Collective collective = Collective::all_reduce);
 
