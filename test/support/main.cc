@@ -25,7 +25,7 @@ void reset_environment() {
 
 }  // namespace
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv) try {
   testing::InitGoogleTest(&argc, argv);
   reset_environment();
   if (std::string obstacle = spread_prepare(); !obstacle.empty()) {
@@ -33,4 +33,7 @@ int main(int argc, char **argv) {
     return kSkipped;
   }
   return RUN_ALL_TESTS();
+} catch (const std::exception &error) {
+  fprintf(stderr, "api_tests: %s\n", error.what());
+  return 1;
 }
