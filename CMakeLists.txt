@@ -14,6 +14,8 @@ if(LOCKSTEP_SANITIZE)
   add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -g1
     -fno-omit-frame-pointer $<IF:$<BOOL:${LOCKSTEP_FUZZ}>,-O0,-O1>)
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
+  # Each forced copy of a function gets checks of its own, which takes a minute to compile.
+  set_source_files_properties(src/host/executor.c PROPERTIES COMPILE_DEFINITIONS always_inline=unused)
 endif()
 
 set(CMAKE_C_STANDARD 11)

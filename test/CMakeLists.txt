@@ -49,28 +49,44 @@ target_include_directories(header_alone PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(header_alone PRIVATE -pedantic-errors)
 target_link_libraries(header_alone PRIVATE lockstep_warnings)
 
-file(GLOB api_sources CONFIGURE_DEPENDS *_test.cc support/*.cc)
-list(FILTER api_sources EXCLUDE REGEX "/support/(no_)?gpu\\.cc$")
-if(NOT LOCKSTEP_CUDA)
-  list(FILTER api_sources EXCLUDE REGEX "/gpu_[a-z_]*_test\\.cc$")
+# Optimising googletest's macros takes long and gains nothing.
+add_library(test_settings INTERFACE)
+target_include_directories(test_settings INTERFACE . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(test_settings INTERFACE LOCKSTEP_NO_CUDA_HEADERS)
+target_compile_options(test_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+target_link_libraries(test_settings INTERFACE
+  lockstep_warnings GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+
+# The cases are all of api_tests that needs no CUDA. They know only nccl.h, so a sanitizer's build
+# takes them from a plain one, and spends its time on the library.
+set(LOCKSTEP_API_CASES "" CACHE FILEPATH "The libapi_cases.a of another build: see test/sanitize")
+if(LOCKSTEP_API_CASES)
+  add_library(api_cases STATIC IMPORTED)
+  set_target_properties(api_cases PROPERTIES IMPORTED_LOCATION ${LOCKSTEP_API_CASES})
+else()
+  file(GLOB case_sources CONFIGURE_DEPENDS *_test.cc support/*.cc)
+  list(FILTER case_sources EXCLUDE REGEX "/(gpu_[a-z_]*_test|gpu|no_gpu)\\.cc$")
+  add_library(api_cases STATIC ${case_sources})
+  target_link_libraries(api_cases PRIVATE test_settings)
+  target_compile_definitions(api_cases PRIVATE
+    OTHER_WIRE_LIBRARY="lib/test/$<TARGET_FILE_NAME:nccl_other_wire>")
+  target_compile_options(api_cases PRIVATE -fno-inline-atomics) # see support/atomics.c
+  target_precompile_headers(api_cases PRIVATE <gtest/gtest.h>)
+  # Only these handle bulk data.
+  set_source_files_properties(support/call.cc support/reference.cc PROPERTIES
+    COMPILE_OPTIONS "-O2;-ffp-contract=off" SKIP_PRECOMPILE_HEADERS ON)
 endif()
-add_executable(api_tests ${api_sources})
-target_include_directories(api_tests PRIVATE .)
-target_compile_definitions(api_tests PRIVATE LOCKSTEP_NO_CUDA_HEADERS
-  OTHER_WIRE_LIBRARY="lib/test/$<TARGET_FILE_NAME:nccl_other_wire>")
+
+add_executable(api_tests support/atomics.c)
 target_link_libraries(api_tests PRIVATE
-  nccl header_alone lockstep_warnings GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+  -Wl,--whole-archive api_cases -Wl,--no-whole-archive nccl header_alone test_settings)
 # RPATH, unlike RUNPATH, wins over another libnccl.so.2 in LD_LIBRARY_PATH.
 target_link_options(api_tests PRIVATE LINKER:--disable-new-dtags)
 add_dependencies(api_tests nccl_other_wire nccl_faulty nccl_scarce benchmarks lockstep)
 
-# Optimising googletest's macros takes long and gains nothing. Only two files handle bulk data.
-target_compile_options(api_tests PRIVATE -O0)
-set_source_files_properties(support/call.cc support/reference.cc PROPERTIES
-  COMPILE_OPTIONS "-O2;-ffp-contract=off")
-
 if(LOCKSTEP_CUDA)
-  target_sources(api_tests PRIVATE support/gpu.cc)
+  file(GLOB gpu_sources CONFIGURE_DEPENDS gpu_*_test.cc)
+  target_sources(api_tests PRIVATE ${gpu_sources} support/gpu.cc)
   target_link_libraries(api_tests PRIVATE CUDA::cudart_static)
 
   # Once a process has opened it, its soname makes it pass for the driver.
@@ -138,11 +154,9 @@ if(MPI_FOUND)
 endif()
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cc)
-if(unit_sources)
-  add_executable(unit_tests ${unit_sources} ${version_source} ${transports_source})
-  target_link_libraries(unit_tests PRIVATE
-    lockstep_objects lockstep_warnings GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
-  add_dependencies(unit_tests verbs_stand_in)
-  gtest_discover_tests(unit_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 120 LABELS gtest ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
-endif()
+add_executable(unit_tests ${unit_sources} ${version_source} ${transports_source})
+target_link_libraries(unit_tests PRIVATE lockstep_objects test_settings GTest::gtest_main)
+target_precompile_headers(unit_tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<gtest/gtest.h$<ANGLE-R>>")
+add_dependencies(unit_tests verbs_stand_in)
+gtest_discover_tests(unit_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  PROPERTIES TIMEOUT 120 LABELS gtest ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
