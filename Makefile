@@ -55,4 +55,4 @@ install:
 	cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX:~/%=$(HOME)/%)")
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-host build-release build-fuzz build-address build-thread
+	rm -rf $(BUILD) build-release build-fuzz build-address build-thread
