@@ -26,7 +26,7 @@ void check_large(Comm &comm, Data data) {
 void check_many_rounds(Comm &comm, Data data) {
   size_t round = size_t{1024} * comm.size();
   for (size_t count : {size_t{1025}, round - 1, round, 2 * round + 1, 21 * round + 5}) {
-    check(comm, {count, ncclFloat32, ncclAvg, data, count % 2 == 0});
+    check_in_sweep(comm, {count, ncclFloat32, ncclAvg, data, count % 2 == 0});
   }
   check(comm, {40 * round + 3, ncclInt8, ncclMax, data, true});
 }
@@ -57,7 +57,7 @@ TEST_P(OtherLayouts, MatchesReference) {
       size_t ranks = comm.size();
       for (size_t count : {size_t{1}, ranks + 1, 2048 * ranks + 7}) {
         check(comm, {count, ncclInt32, ncclSum, method.exact_data()});
-        check(comm, {count, ncclFloat16, ncclAvg, method.exact_data(), true});
+        check_in_sweep(comm, {count, ncclFloat16, ncclAvg, method.exact_data(), true});
       }
     });
   });
