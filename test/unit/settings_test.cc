@@ -244,8 +244,8 @@ TEST_F(Settings, FileIsNotSkippedForLackOfDescriptors) {
 
 TEST_F(Settings, FileOverTheLimitIsIgnoredAndNotCut) {
   std::string path = testing::TempDir() + "lockstep-" + std::to_string(getpid()) + ".conf";
-  std::string line = "NCCL_HOSTID=node1";
-  std::ofstream(path) << std::string((1 << 20) - line.size(), '\n') << line;
+  std::string line = "\nNCCL_HOSTID=node1";
+  std::ofstream(path) << std::string((1 << 20) - line.size(), '#') << line;
   Set("NCCL_CONF_FILE", path.c_str());
   EXPECT_STREQ(Read().host_id, "node1");
   std::ofstream(path, std::ios::app) << "7";
