@@ -7,6 +7,7 @@
 
 void expect_verdict(Rank &rank, Comm &comm, double since, ncclResult_t expected,
                     const Phrases &phrases, double seconds) {
+  seconds *= number_in_env("TEST_SLOWDOWN", 1);
   eventually([&] { return comm.async_error() != ncclSuccess; }, seconds + 5);
   EXPECT_EQ(comm.async_error(), expected) << ncclGetLastError(nullptr);
   EXPECT_LT(seconds_now() - since, seconds);
