@@ -226,7 +226,6 @@ static ncclResult_t build(struct ncclComm *comm, struct workspace *work) {
 }
 
 static ncclResult_t build_on_device(struct ncclComm *comm, struct workspace *work) {
-  if (!ON_GPU(comm->gpu)) return build(comm, work);
   struct gpu_visit visit;
   TRY(gpu_enter(comm->gpu, &visit));
   ncclResult_t result = build(comm, work);
@@ -261,7 +260,7 @@ void build_stop(struct ncclComm *comm) {
 
 void build_free(struct ncclComm *comm) {
   struct gpu_visit visit;
-  bool entered = ON_GPU(comm->gpu) && gpu_enter(comm->gpu, &visit) == ncclSuccess;
+  gpu_enter(comm->gpu, &visit);
   window_close(comm);
   if (ON_GPU(comm->gpu)) staging_free(comm);
   mail_close(comm);
@@ -271,7 +270,7 @@ void build_free(struct ncclComm *comm) {
   for (uint32_t peer = 0; peer < comm->peers.count; peer++)
     transport_close(&comm->connections[peer]);
   memory_free(&comm->status);
-  if (LOCKSTEP_CUDA && entered) gpu_leave(visit);
+  gpu_leave(visit);
   monitor_free(comm->monitor);
   free(comm->profiles);
 }

@@ -129,7 +129,6 @@ ncclResult_t probe_touch(void *owner, struct word_pair *place, struct word_pair 
                          bool writes) {
   const struct ncclComm *comm = owner;
   struct probe probe = by_executor(comm);
-  if (!ON_GPU(comm->gpu)) return touch(&probe, (char *)place, value, writes);
   struct gpu_visit visit;
   TRY(gpu_enter(comm->gpu, &visit));
   ncclResult_t result = touch(&probe, (char *)place, value, writes);
