@@ -9,6 +9,7 @@
 #include "control/visit.h"
 #include "os/descriptor.h"
 #include "os/poller.h"
+#include "protocol/shared.h"
 
 /* The most that the meeting point sends to every rank, so that its work is linear in their number.
  */
@@ -222,6 +223,10 @@ static ncclResult_t exchange(struct visit *visit, enum meeting_kind kind, const 
                              void *all, size_t bytes) {
   meeting_send(visit->fd, kind, mine, bytes);
   return visit_await(visit, kind, all, bytes * (size_t)visit->introduction.rank_count);
+}
+
+size_t bootstrap_direct_bytes(size_t rank_count) {
+  return smaller(larger(MOST_DIRECT_BYTES / rank_count, 1), MEETING_MAX_GATHER_BYTES);
 }
 
 ncclResult_t bootstrap_gather(struct bootstrap *bootstrap, const void *mine, void *all,

@@ -57,6 +57,9 @@ const struct network *bootstrap_network(const struct bootstrap *bootstrap);
 ncclResult_t bootstrap_gather(struct bootstrap *bootstrap, const void *mine, void *all,
                               size_t bytes);
 
+/* The most bytes a rank for which a gather needs no connection between ranks; at least one. */
+size_t bootstrap_direct_bytes(size_t rank_count);
+
 /* Between gathers this descriptor polls readable only when init has failed elsewhere, or has been
  * aborted. */
 int bootstrap_alarm(const struct bootstrap *bootstrap);

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "os/descriptor.h"
 
-static ncclResult_t make_folders(const char *path) {
+ncclResult_t file_make_folders(const char *path) {
   char folder[PATH_MAX];
   for (const char *end = path; (end = strchr(end + 1, '/'));) {
     snprintf(folder, sizeof folder, "%.*s", (int)(end - path), path);
@@ -29,7 +29,7 @@ void file_nearest(const char *path, char nearest[PATH_MAX]) {
 /* A file server may keep open() waiting, so this cannot use DESCRIPTOR_OPEN. */
 ncclResult_t file_create(const char *path, int *fd) {
   *fd = -1;
-  TRY(make_folders(path));
+  TRY(file_make_folders(path));
   int opened = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   *fd = descriptor_own(opened);
   return *fd >= 0 ? ncclSuccess : error_system("cannot make %s", path);

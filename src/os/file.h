@@ -6,6 +6,9 @@
 
 #include "nccl.h"
 
+/* Makes the folders that lead to `path`. */
+ncclResult_t file_make_folders(const char *path);
+
 /* Makes a new file, and the folders that lead to it. The caller closes `fd`, which is owned. */
 ncclResult_t file_create(const char *path, int *fd);
 

@@ -5,24 +5,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/digest.h"
 #include "command.h"
 #include "library_path.h"
+#include "os/file.h"
 
 /* The loader splits LD_PRELOAD at spaces and colons, expands $LIB, and has no quoting. */
 static bool can_be_preloaded(const char *path) {
   return path[0] == '/' && !strpbrk(path, " :$\t\r\n");
-}
-
-static void make_folders_for(char *path) {
-  for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-    *slash = '\0';
-    mkdir(path, 0700);
-    *slash = '/';
-  }
 }
 
 /* In the user's own cache, which hosts often share, and where no stranger can plant a library. */
@@ -41,8 +33,7 @@ static char *link_from_cache(const char *library) {
                  "link to it at %s. Set XDG_CACHE_HOME to a folder without them",
                  library, link);
   }
-  make_folders_for(link);
-  if (symlink(library, link) != 0 && errno != EEXIST) {
+  if (file_make_folders(link) != ncclSuccess || (symlink(library, link) != 0 && errno != EEXIST)) {
     command_fail(EXIT_UNABLE, "LD_PRELOAD cannot name %s, and a link to it at %s failed: %s",
                  library, link, strerror(errno));
   }

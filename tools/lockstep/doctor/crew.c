@@ -10,17 +10,13 @@
 #include "control/bootstrap.h"
 #include "os/machine.h"
 
-/* A larger gather would pass from rank to rank (control/grapevine.h). */
-enum { MOST_GATHER_BYTES = 16 << 10, MOST_PIECE_BYTES = 1024 };
-
 /* Far longer than any host's checks, which have timeouts of their own. */
 #define PATIENCE (3600 * SECOND)
 
 /* Texts are padded with zeros to the longest, and go in pieces. */
 static ncclResult_t gather_texts(struct bootstrap *bootstrap, size_t count, const char *mine,
                                  char **texts, size_t *stride) {
-  size_t piece = MOST_GATHER_BYTES / count, length = strlen(mine);
-  piece = piece > MOST_PIECE_BYTES ? MOST_PIECE_BYTES : piece ? piece : 1;
+  size_t piece = bootstrap_direct_bytes(count), length = strlen(mine);
   uint32_t *lengths = command_allocate(count, sizeof *lengths), longest = 0;
   ncclResult_t result =
       bootstrap_gather(bootstrap, &(uint32_t){(uint32_t)length}, lengths, sizeof *lengths);
