@@ -2,7 +2,6 @@
  * stall is an error only if a fresh probe fails too, or if what was lost is never sent again. */
 #pragma once
 
-#include "base/text.h"
 #include "control/waits.h"
 
 /* Before init's last barrier. */
@@ -19,17 +18,6 @@ bool stall_misses_message(const struct neighbour *receiver, const struct walk *w
 
 /* Whether the link is in GPU memory, and has not been probed of late. */
 bool stall_needs_retest(const struct link_watch *link);
-
-/* "the link between rank 0 (host a, pid 1, GPU 0) and rank 1 (...) via SHM/direct has stalled" */
-void stall_add_link(struct text *text, const struct monitor *monitor,
-                    const struct neighbour *neighbour, enum link_kind kind);
-
-/* Lines with the bytes at both ends, and with what to check. */
-void stall_add_counts(struct text *text, const struct monitor *monitor,
-                      const struct neighbour *neighbour, enum link_kind kind);
-
-/* What to check, for a link that has lost writes although no counts stand apart. */
-void stall_add_lack_of_counts(struct text *text, const struct link_watch *link);
 
 /* Probes the links in shared memory that are due. The answers come later. */
 void stall_audit(struct monitor *monitor);

@@ -9,6 +9,7 @@
 #include "control/retest.h"
 #include "control/shortfall.h"
 #include "control/stall.h"
+#include "control/stall_words.h"
 #include "control/verdict.h"
 #include "control/words.h"
 
