@@ -1,5 +1,10 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(Lockstep VERSION 0.1.0 LANGUAGES C DESCRIPTION "Collective communication in place of NCCL")
+
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Lockstep needs GCC 16 or later, and ${CMAKE_C_COMPILER} is "
+    "${CMAKE_C_COMPILER_VERSION}. Name another with CC and CXX, in a new build folder.")
+endif()
 
 option(LOCKSTEP_CUDA "Build the GPU executor, if nvcc is there" ON)
 option(LOCKSTEP_TESTS "Build the tests" OFF)
@@ -18,7 +23,8 @@ if(LOCKSTEP_SANITIZE)
   set_source_files_properties(src/host/executor.c PROPERTIES COMPILE_DEFINITIONS always_inline=unused)
 endif()
 
-set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,5 +1,7 @@
 #include "buffers.h"
 
+#include <stdckdint.h>
+
 enum { LARGEST_ELEMENT = 8, ALIGNMENT = 256 };
 
 size_t buffers_stride(const Options *options, size_t bytes) {
@@ -10,7 +12,7 @@ size_t buffers_stride(const Options *options, size_t bytes) {
 static size_t bytes_for(const Options *options) {
   size_t bytes;
   size_t stride = buffers_stride(options, options->max_bytes);
-  return __builtin_mul_overflow(stride, options->group_size, &bytes) ? PTRDIFF_MAX : bytes;
+  return ckd_mul(&bytes, stride, options->group_size) ? PTRDIFF_MAX : bytes;
 }
 
 static char *allocate(const Team *team, const Rank *rank, int library, int side) {

@@ -7,8 +7,7 @@
 
 enum { BLOCK_ALIGNMENT = 16 }; /* of the blocks of a wide buffer, as in nccl-tests */
 
-static double whole_size(int ranks) {
-  (void)ranks;
+static double whole_size(int) {
   return 1;
 }
 

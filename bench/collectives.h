@@ -1,8 +1,6 @@
 /* What differs from one collective's benchmark to the next. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "library.h"
 #include "pattern.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <nccl.h>
-#include <stdbool.h>
 
 enum { DEVICE_HOST = -1, DEVICE_VIEW_BYTES = 4 << 20 };
 

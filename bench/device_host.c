@@ -7,45 +7,35 @@
 
 enum { PAGE_BYTES = 4096 };
 
-static void host_open(Device *device, bool null_stream) {
-  (void)null_stream;
+static void host_open(Device *device, bool) {
   device->stream = NULL;
 }
 
-static void host_close(Device *device) {
-  (void)device;
-}
+static void host_close(Device *) {}
 
-static void host_identify(const Device *device, DeviceIdentity *identity) {
-  (void)device;
+static void host_identify(const Device *, DeviceIdentity *identity) {
   *identity = (DeviceIdentity){.name = "host memory"};
 }
 
-static void *host_allocate(const Device *device, size_t bytes) {
-  (void)device;
+static void *host_allocate(const Device *, size_t bytes) {
   void *memory;
   if (posix_memalign(&memory, PAGE_BYTES, bytes) != 0) FAIL("cannot allocate %zu bytes", bytes);
   return memory;
 }
 
-static void host_release(const Device *device, void *memory) {
-  (void)device;
+static void host_release(const Device *, void *memory) {
   free(memory);
 }
 
-static void host_copy(const Device *device, void *to, const void *from, size_t bytes) {
-  (void)device;
+static void host_copy(const Device *, void *to, const void *from, size_t bytes) {
   memcpy(to, from, bytes);
 }
 
-static const void *host_view(const Device *device, const void *memory, size_t bytes) {
-  (void)device;
-  (void)bytes;
+static const void *host_view(const Device *, const void *memory, size_t) {
   return memory;
 }
 
-static bool host_is_idle(const Device *device) {
-  (void)device;
+static bool host_is_idle(const Device *) {
   return true;
 }
 

@@ -12,7 +12,7 @@ void fail_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 extern int fail_status;
 
 /* Exits with fail_status. It skips exit handlers, which could wait for a stuck kernel or thread. */
-_Noreturn void fail_exit(void);
+[[noreturn]] void fail_exit(void);
 
 #define FAIL(...) (fail_print(__VA_ARGS__), fail_exit())
 

@@ -31,7 +31,7 @@ static bool reap(pid_t *children, int count, bool *failed) {
   return false;
 }
 
-static _Noreturn void supervise(pid_t *children, int count) {
+[[noreturn]] static void supervise(pid_t *children, int count) {
   bool failed = false;
   for (int running = count, ticks = 0; running > 0;) {
     if (reap(children, count, &failed)) {

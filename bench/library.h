@@ -38,7 +38,7 @@ enum { LIBRARY_LINKED, LIBRARY_OTHER, LIBRARY_COUNT };
 
 typedef struct {
   const char *name;
-#define LIBRARY_MEMBER(function) __typeof__(function) *(function);
+#define LIBRARY_MEMBER(function) typeof(function) *(function);
   LIBRARY_FUNCTIONS(LIBRARY_MEMBER)
 #undef LIBRARY_MEMBER
 } Library;

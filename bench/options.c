@@ -129,7 +129,7 @@ void options_print_flags(void) {
   printf("\nSizes may end in K, M or G. Under mpirun, srun or torchrun, leave out --ranks.\n");
 }
 
-static _Noreturn void print_help(void) {
+[[noreturn]] static void print_help(void) {
   printf("usage: %s [FLAG VALUE]...\n\n", program_invocation_short_name);
   options_print_flags();
   exit(EXIT_SUCCESS);

@@ -1,7 +1,6 @@
 /* The command line. The table in options.c says what each member means. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum { OPTIONS_ALL = -1, OPTIONS_MAX_REPEATS = 1000 };

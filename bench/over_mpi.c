@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <mpi.h>
 #include <nccl.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -5,7 +5,7 @@
 
 #include "kinds.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an element is the low bytes of a word");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an element is the low bytes of a word");
 
 /* The SplitMix64 finaliser. */
 static uint64_t mix(uint64_t x) {

@@ -1,7 +1,6 @@
 /* A line on stderr that says how far a long sweep has come. Only a terminal gets it. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -7,7 +7,7 @@
 #include "kinds.h"
 #include "report.h"
 
-_Static_assert(sizeof(RankInfo) <= TEAM_RECORD_BYTES, "a RankInfo must fit the mailbox");
+static_assert(sizeof(RankInfo) <= TEAM_RECORD_BYTES, "a RankInfo must fit the mailbox");
 
 static RankInfo *gather_ranks(const Team *team) {
   RankInfo *mine = calloc_or_fail((size_t)team->size, sizeof *mine);

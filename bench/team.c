@@ -21,7 +21,7 @@ static void restart_timeout(const Team *team) {
 }
 
 /* A process that exits with kernels still waiting can take down the other clients of MPS. */
-static _Noreturn void abort_and_fail(const Team *team, int library) {
+[[noreturn]] static void abort_and_fail(const Team *team, int library) {
   fail_after(ABORT_SECONDS);
   FOR_EACH_RANK(rank, team) team->job->libraries[library].ncclCommAbort(*rank->comms[library]);
   fail_exit();

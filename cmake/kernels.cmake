@@ -4,8 +4,10 @@
 # Machine code for each plain number, and PTX, which newer GPUs compile at init, for "-virtual".
 set(LOCKSTEP_CUDA_ARCHS "75-virtual;90" CACHE STRING "GPU architectures, such as 80;90;75-virtual")
 
-# -fmad=false keeps the GPU's bits equal to the host's.
+# -fmad=false keeps the GPU's bits equal to the host's. C++20 is nvcc's newest. It would refuse a GCC
+# that is newer than itself, though for a fatbin that only preprocesses.
 set(nvcc_flags -std=c++20 -O3 -fmad=false -Xfatbin=-compress-all --threads 0 --split-compile 0
+  -ccbin ${CMAKE_C_COMPILER} -allow-unsupported-compiler
   -DLOCKSTEP_NO_CUDA_HEADERS -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
 foreach(arch IN LISTS LOCKSTEP_CUDA_ARCHS)
   if(arch MATCHES "^([0-9]+)-virtual$")

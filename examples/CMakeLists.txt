@@ -1,5 +1,5 @@
 # cmake -S . -B build -DCMAKE_PREFIX_PATH=/opt/lockstep && cmake --build build
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 4.4)
 project(LockstepExamples LANGUAGES C)
 
 if(NOT TARGET NCCL::nccl)

@@ -31,7 +31,7 @@ typedef struct CUevent_st *cudaEvent_t;
 #define NCCL_PATCH 9
 #define NCCL_SUFFIX ""
 #define NCCL_VERSION(major, minor, patch) \
-  ((major) * ((major) <= 2 && (minor) <= 8 ? 1000 : 10000) + (minor)*100 + (patch))
+  ((major) * ((major) <= 2 && (minor) <= 8 ? 1000 : 10000) + (minor) * 100 + (patch))
 #define NCCL_VERSION_CODE 22809
 
 #ifdef __cplusplus
@@ -148,14 +148,12 @@ typedef struct ncclConfig_v22800 {
   int nvlinkCentricSched;
 } ncclConfig_t;
 
-#define NCCL_CONFIG_INITIALIZER                                                                    \
-  {                                                                                                \
-    sizeof(ncclConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NCCL_CONFIG_UNDEF_INT,                \
-        NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,                       \
-        NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,                       \
-        NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,                       \
-        NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT \
-  }
+#define NCCL_CONFIG_INITIALIZER                                                                \
+  {sizeof(ncclConfig_t),  NCCL_API_MAGIC,        NCCL_VERSION_CODE,     NCCL_CONFIG_UNDEF_INT, \
+   NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_PTR, \
+   NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, \
+   NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, \
+   NCCL_CONFIG_UNDEF_INT}
 
 /* A link in a list of options meant for one vendor's library. Lockstep defines none. */
 typedef struct ncclConfigExt {
@@ -189,13 +187,14 @@ typedef struct ncclCollConfig_v23200 {
   cudaEvent_t launchCompletionEvent;
 } ncclCollConfig_t;
 
-#define NCCL_COLLCONFIG_INITIALIZER                                                          \
-  {                                                                                          \
-    sizeof(ncclCollConfig_t), NCCL_API_MAGIC, NCCL_VERSION(2, 32, 3), NCCL_CONFIG_UNDEF_PTR, \
-        NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,                 \
-        NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_PTR, 1, NCCL_CONFIG_UNDEF_INT, 0,           \
-        NCCL_CONFIG_UNDEF_PTR                                                                \
-  }
+#define NCCL_COLLCONFIG_INITIALIZER                 \
+  {sizeof(ncclCollConfig_t), NCCL_API_MAGIC,        \
+   NCCL_VERSION(2, 32, 3),   NCCL_CONFIG_UNDEF_PTR, \
+   NCCL_CONFIG_UNDEF_INT,    NCCL_CONFIG_UNDEF_INT, \
+   NCCL_CONFIG_UNDEF_INT,    NCCL_CONFIG_UNDEF_INT, \
+   NCCL_CONFIG_UNDEF_PTR,    1,                     \
+   NCCL_CONFIG_UNDEF_INT,    0,                     \
+   NCCL_CONFIG_UNDEF_PTR}
 
 /* The answer of ncclGroupSimulateEnd. */
 typedef struct ncclSimInfo_v22200 {
@@ -206,7 +205,7 @@ typedef struct ncclSimInfo_v22200 {
 } ncclSimInfo_t;
 
 #define NCCL_SIM_INFO_INITIALIZER \
-  { sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT }
+  {sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT}
 
 /* The answer of ncclCommQueryProperties (2.29). Fields that later releases append are zeroed. */
 typedef struct ncclCommProperties {
@@ -226,11 +225,21 @@ typedef struct ncclCommProperties {
   uint64_t commHash; /* the same on all ranks */
 } ncclCommProperties_t;
 
-#define NCCL_COMM_PROPERTIES_INITIALIZER                                                     \
-  {                                                                                          \
-    sizeof(ncclCommProperties_t), NCCL_API_MAGIC, NCCL_VERSION(2, 32, 3), 0, 0, 0, 0, false, \
-        false, 0, 0, false, 0, 0                                                             \
-  }
+#define NCCL_COMM_PROPERTIES_INITIALIZER \
+  {sizeof(ncclCommProperties_t),         \
+   NCCL_API_MAGIC,                       \
+   NCCL_VERSION(2, 32, 3),               \
+   0,                                    \
+   0,                                    \
+   0,                                    \
+   0,                                    \
+   false,                                \
+   false,                                \
+   0,                                    \
+   0,                                    \
+   false,                                \
+   0,                                    \
+   0}
 
 /* Each function has a twin whose name starts with "p", for profilers that interpose the first. */
 #define NCCL_DECLARE(result, name, parameters) \

@@ -3,10 +3,14 @@ find_package(GTest REQUIRED)
 find_package(Threads REQUIRED)
 include(GoogleTest)
 
-set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-# A build folder must work after it is copied to a machine with a GPU.
+# A build folder must work after it is copied to a machine with a GPU, whose libstdc++ may be older.
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+if(NOT LOCKSTEP_SANITIZE)
+  add_link_options($<$<LINK_LANGUAGE:CXX>:-static-libstdc++>)
+endif()
 # In C++, gcc's -Wconversion leaves signs alone. This makes clang's do the same.
 target_compile_options(lockstep_warnings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-sign-conversion>)
 
@@ -79,7 +83,7 @@ endif()
 
 add_executable(api_tests support/atomics.c)
 target_link_libraries(api_tests PRIVATE
-  -Wl,--whole-archive api_cases -Wl,--no-whole-archive nccl header_alone test_settings)
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,api_cases> nccl header_alone test_settings)
 # RPATH, unlike RUNPATH, wins over another libnccl.so.2 in LD_LIBRARY_PATH.
 target_link_options(api_tests PRIVATE LINKER:--disable-new-dtags)
 add_dependencies(api_tests nccl_other_wire nccl_faulty nccl_scarce benchmarks lockstep)

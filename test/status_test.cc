@@ -65,7 +65,7 @@ Words files_like(const std::string &pattern) {
 }
 
 mode_t mode_of(const std::string &path) {
-  struct stat facts {};
+  struct stat facts{};
   EXPECT_EQ(stat(path.c_str(), &facts), 0) << path;
   return facts.st_mode & 0777;
 }
@@ -306,11 +306,8 @@ TEST(HostSavedStatus, SettingTurnsThemOffOrNamesAFolder) {
     EXPECT_TRUE(eventually([] { return files_like(scratch("home/my reports/*")).size() == 1; }));
     EXPECT_EQ(files_like(scratch("*")), Words{scratch("home")});
     if (rank.is_last()) return;
-    await_output(
-        [] {
-          return lockstep({"status", scratch("home/my reports")});
-        },
-        "^ranks disagree", {"unknown"});
+    await_output([] { return lockstep({"status", scratch("home/my reports")}); }, "^ranks disagree",
+                 {"unknown"});
   });
 }
 

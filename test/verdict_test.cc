@@ -186,10 +186,8 @@ void expect_early_end(Memory memory, const std::function<void(Comm &)> &leave, c
 }
 
 TEST_ON_BOTH(Verdict, RankThatRunsOutOfDataIsNamed) {
-  expect_early_end(
-      memory, [](Comm &comm) { comm.destroy(); }, "destroyed its communicator");
-  expect_early_end(
-      memory, [](Comm &) { exit(0); }, "exited");
+  expect_early_end(memory, [](Comm &comm) { comm.destroy(); }, "destroyed its communicator");
+  expect_early_end(memory, [](Comm &) { exit(0); }, "exited");
 }
 
 void make_refused_call(Comm &comm) {

@@ -16,8 +16,7 @@ struct field {
   int most;
 };
 
-#define FIELD(type, name, since, least, most) \
-  { #name, offsetof(type, name), since, least, most }
+#define FIELD(type, name, since, least, most) {#name, offsetof(type, name), since, least, most}
 
 static const struct field COMM_FIELDS[] = {
     FIELD(ncclConfig_t, blocking, 21400, 0, 1),

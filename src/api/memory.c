@@ -96,8 +96,7 @@ static ncclResult_t check_order(const char *function, struct ncclComm *comm,
 
 /* The flags are promises and wishes that no algorithm here depends on. */
 ENTRY(ncclResult_t, ncclCommWindowRegister,
-      (ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win, int winFlags)) {
-  (void)winFlags;
+      (ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win, int)) {
   struct window_order order = {buff, size, win};
   struct chore chore = {.function = "ncclCommWindowRegister",
                         .comm = comm,

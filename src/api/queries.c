@@ -27,8 +27,7 @@ ENTRY(const char *, ncclGetErrorString, (ncclResult_t result)) {
   }
 }
 
-ENTRY(const char *, ncclGetLastError, (ncclComm_t comm)) {
-  (void)comm;
+ENTRY(const char *, ncclGetLastError, (ncclComm_t)) {
   return error_last();
 }
 

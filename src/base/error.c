@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-static _Thread_local char description[ERROR_TEXT_BYTES];
+static thread_local char description[ERROR_TEXT_BYTES];
 
 static char published[ERROR_TEXT_BYTES];
 static pthread_mutex_t published_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -92,7 +92,7 @@ ncclResult_t error_publish(ncclResult_t result) {
 }
 
 const char *error_last(void) {
-  static _Thread_local char copy[ERROR_TEXT_BYTES];
+  static thread_local char copy[ERROR_TEXT_BYTES];
   error_copy_last(copy);
   return copy;
 }

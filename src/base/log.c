@@ -28,7 +28,7 @@ static pthread_once_t started = PTHREAD_ONCE_INIT;
 static struct edition first;
 static _Atomic(const struct edition *) edition = &first;
 static char host[LOG_HOST_BYTES];
-static _Thread_local int current_device;
+static thread_local int current_device;
 
 /* One write, so that the lines of different threads and processes do not mix. */
 static void write_line(int fd, struct text *line) {

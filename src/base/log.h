@@ -1,8 +1,6 @@
 /* NCCL_DEBUG logging, in NCCL's line format. */
 #pragma once
 
-#include <stdbool.h>
-
 enum log_subsystem {
   LOG_INIT = 1 << 0,
   LOG_COLL = 1 << 1,

@@ -2,8 +2,6 @@
  * them instead, and a leading "=" (or "^=") takes whole names. */
 #pragma once
 
-#include <stdbool.h>
-
 enum { NAME_LIST_NO_PORT = -1 };
 
 /* With a `port`, an item may end in ":port". Without one, a colon is part of the name. */

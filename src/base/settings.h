@@ -1,7 +1,6 @@
 /* Every setting, read through one typed table. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/kinds.h"

@@ -104,9 +104,7 @@ static void add_size_forms(const struct setting *setting, struct text *text) {
   add_measure_forms(setting, size_units, "65536, 0x10000, 512k or 4MiB", text);
 }
 
-static void add_size(const struct setting *setting, const union setting_value *value,
-                     struct text *text) {
-  (void)setting;
+static void add_size(const struct setting *, const union setting_value *value, struct text *text) {
   if (value->number == 0) {
     text_add(text, "auto");
   } else {
@@ -154,8 +152,7 @@ static void add_number_forms(const struct setting *setting, struct text *text) {
 
 /* Zero asks for no bound, which is the end of the range that any other value would beat. */
 static bool parse_bound(const struct setting *setting, const char *input,
-                        union setting_value *value, struct text *remark) {
-  (void)remark;
+                        union setting_value *value, struct text *) {
   if (!settings_read_count(input, setting->high, &value->number)) return false;
   if (value->number == 0) {
     value->number = setting->merge == MERGE_LARGEST ? setting->low : setting->high;
@@ -168,9 +165,7 @@ static void add_bound_forms(const struct setting *setting, struct text *text) {
            setting->low, setting->high, setting->high);
 }
 
-static void add_bound(const struct setting *setting, const union setting_value *value,
-                      struct text *text) {
-  (void)setting;
+static void add_bound(const struct setting *, const union setting_value *value, struct text *text) {
   text_add(text, "%" PRId64, value->number);
 }
 
@@ -185,10 +180,8 @@ static bool read_port(struct span span, uint16_t *port) {
   return true;
 }
 
-static bool parse_ports(const struct setting *setting, const char *input,
-                        union setting_value *value, struct text *remark) {
-  (void)setting;
-  (void)remark;
+static bool parse_ports(const struct setting *, const char *input, union setting_value *value,
+                        struct text *) {
   struct span rest = span_of(input);
   struct port_range *ports = &value->ports;
   *ports = (struct port_range){0};
@@ -197,8 +190,7 @@ static bool parse_ports(const struct setting *setting, const char *input,
          ports->first <= ports->last;
 }
 
-static void add_ports_forms(const struct setting *setting, struct text *text) {
-  (void)setting;
+static void add_ports_forms(const struct setting *, struct text *text) {
   text_add(text, "a range within 1-65535, written like 20000-20099; any");
 }
 

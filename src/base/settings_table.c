@@ -8,15 +8,11 @@
 #define FIELD(field, kind) .offset = offsetof(struct settings, field), .type = &setting_##kind
 #define CONFIG(field) .config_name = #field, .config_offset = offsetof(ncclConfig_t, field)
 #define CONFIG_TEXT(field) CONFIG(field), .config_is_text = true
-#define WORD(word, meaning) \
-  { .name = (word), .value = (meaning) }
-#define SYNONYM(word, meaning) \
-  { .name = (word), .value = (meaning), .synonym = true }
+#define WORD(word, meaning) {.name = (word), .value = (meaning)}
+#define SYNONYM(word, meaning) {.name = (word), .value = (meaning), .synonym = true}
 #define WORDS(...)                         \
   .words = (const struct setting_word[]) { \
-    __VA_ARGS__, {                         \
-      0                                    \
-    }                                      \
+    __VA_ARGS__, {0}                       \
   }
 
 #define KIB INT64_C(1024)

@@ -42,8 +42,7 @@ static const struct setting_word *find_number(const struct setting *setting, con
 }
 
 static bool parse_choice(const struct setting *setting, const char *input,
-                         union setting_value *value, struct text *remark) {
-  (void)remark;
+                         union setting_value *value, struct text *) {
   const struct setting_word *word = settings_find_word(setting->words, span_of(input));
   if (!word) word = find_number(setting, input);
   if (word) value->choice = (int)word->value;
@@ -92,16 +91,13 @@ static void add_set_forms(const struct setting *setting, struct text *text) {
   text_add(text, "; a leading ^ excludes");
 }
 
-static bool parse_text(const struct setting *setting, const char *input, union setting_value *value,
-                       struct text *remark) {
-  (void)setting;
-  (void)remark;
+static bool parse_text(const struct setting *, const char *input, union setting_value *value,
+                       struct text *) {
   text_copy_name(value->text, sizeof value->text, input, strlen(input));
   return true;
 }
 
-static void add_text_forms(const struct setting *setting, struct text *text) {
-  (void)setting;
+static void add_text_forms(const struct setting *, struct text *text) {
   text_add(text, "text of up to %d bytes", SETTING_TEXT_BYTES - 1);
 }
 
@@ -112,8 +108,7 @@ static bool has_auto_folder(const struct setting *setting) {
 /* One who writes "1" means a switch, and not a folder of that name. No shell expands the "~" in a
  * configuration file or a container's description. */
 static bool parse_folder(const struct setting *setting, const char *input,
-                         union setting_value *value, struct text *remark) {
-  (void)remark;
+                         union setting_value *value, struct text *) {
   const struct setting_word *word = settings_find_word(setting->words, span_of(input));
   if (word && word->value && !has_auto_folder(setting)) return false;
   if (word) input = word->value ? SETTING_AUTO_FOLDER : "";
@@ -140,14 +135,12 @@ static bool parse_request(const struct setting *setting, const char *input,
 }
 
 static bool parse_named_request(const struct setting *setting, const char *input,
-                                union setting_value *value, struct text *remark) {
-  (void)value;
+                                union setting_value *, struct text *remark) {
   if (!span_is(span_of(input), "none")) answer_request(setting, remark);
   return true;
 }
 
-static void add_named_request_forms(const struct setting *setting, struct text *text) {
-  (void)setting;
+static void add_named_request_forms(const struct setting *, struct text *text) {
   text_add(text, "a name or path; none");
 }
 

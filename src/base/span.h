@@ -1,7 +1,6 @@
 /* A piece of someone else's string, for taking text apart without copying it. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct span {

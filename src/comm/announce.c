@@ -32,8 +32,7 @@ struct search {
 };
 
 /* Wheels may add a hash to the name. Plugins, such as libnccl-net.so, have no such version. */
-static int match_other(struct dl_phdr_info *object, size_t size, void *context) {
-  (void)size;
+static int match_other(struct dl_phdr_info *object, size_t, void *context) {
   struct search *search = context;
   const char *slash = strrchr(object->dlpi_name, '/');
   const char *name = slash ? slash + 1 : object->dlpi_name;

@@ -24,9 +24,9 @@ struct group {
   struct list late_chores;
 };
 
-static _Thread_local struct group open_group;
+static thread_local struct group open_group;
 /* Where a group's requests stay until there are more. */
-static _Thread_local struct request few_requests[FEW];
+static thread_local struct request few_requests[FEW];
 
 ncclResult_t group_poison(ncclResult_t result) {
   if (open_group.depth > 0) open_group.poison = result;

@@ -42,8 +42,7 @@ uint64_t suspension_kept_bytes(const struct ncclComm *comm) {
 
 typedef ncclResult_t pair_step(struct ncclComm *comm, uint32_t rank, int cancel);
 
-static ncclResult_t suspend_pair(struct ncclComm *comm, uint32_t rank, int cancel) {
-  (void)cancel;
+static ncclResult_t suspend_pair(struct ncclComm *comm, uint32_t rank, int) {
   struct connection *found[PAIR_CONNECTIONS];
   int count = find_connections(comm, rank, found);
   for (int i = 0; i < count; i++) TRY(found[i]->transport->suspend(found[i]));

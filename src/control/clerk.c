@@ -116,8 +116,7 @@ void clerk_take(int *fd) {
   *fd = -1;
 }
 
-static void take_call(void *context, struct handshake *handshake) {
-  (void)context;
+static void take_call(void *, struct handshake *handshake) {
   clerk_take(&handshake->control);
 }
 

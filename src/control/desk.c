@@ -46,8 +46,7 @@ bool desk_trusts(int fd) {
          !stands_for_strangers(peer.uid);
 }
 
-static void *receive_callers(void *context) {
-  (void)context;
+static void *receive_callers(void *) {
   struct patience until_closed = {closing, NEVER};
   while (socket_check_patience(until_closed) == ncclSuccess) {
     if (socket_wait(listener, POLLIN, until_closed) != ncclSuccess) continue;

@@ -2,7 +2,6 @@
  * socket has no file, so it cannot outlive the process. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "os/address.h"

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 
-_Static_assert(sizeof(struct meeting_introduction) == 84 && sizeof(struct cause) == 2052,
-               "these layouts are the same in every wire version");
+static_assert(sizeof(struct meeting_introduction) == 84 && sizeof(struct cause) == 2052,
+              "these layouts are the same in every wire version");
 
 struct meeting_process meeting_this_process(int rank) {
   struct meeting_process process = {.rank = rank, .pid = getpid()};

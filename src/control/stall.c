@@ -21,8 +21,7 @@
 /* Many packets of the largest size that any path has. */
 enum { PROBE_BYTES = 256 << 10 };
 
-static void echo(void *context, struct handshake *handshake) {
-  (void)context;
+static void echo(void *, struct handshake *handshake) {
   char *data = malloc(PROBE_BYTES);
   struct patience patience = {handshake->cancel, clock_now() + PROBE_PATIENCE};
   if (data && socket_receive(handshake->control, data, PROBE_BYTES, NULL, patience) == ncclSuccess)

@@ -136,8 +136,7 @@ static void collect(struct trace *trace, bool writes) {
 }
 
 /* It ends with the last trace. */
-static void *write_traces(void *context) {
-  (void)context;
+static void *write_traces(void *) {
   prctl(PR_SET_TIMERSLACK, MICROSECOND);
   for (int64_t written_at = 0;;) {
     bool writes = clock_now() - written_at >= BETWEEN_WRITES;

@@ -6,8 +6,8 @@
 #include "control/version.h"
 #include "os/random.h"
 
-_Static_assert(sizeof(struct unique_id) == NCCL_UNIQUE_ID_BYTES,
-               "the layout may never change, or have padding");
+static_assert(sizeof(struct unique_id) == NCCL_UNIQUE_ID_BYTES,
+              "the layout may never change, or have padding");
 
 static const struct unique_id blank = {.magic = {'l', 'o', 'c', 'k', 's', 't', 'e', 'p'}};
 

@@ -163,9 +163,7 @@ class CheckedBlock {
     return crossing_.passages[sends][verb][threadIdx.x];
   }
 
-  __device__ __forceinline__ const link_shape *shape() const {
-    return &arguments_.wiring.shape;
-  }
+  __device__ __forceinline__ const link_shape *shape() const { return &arguments_.wiring.shape; }
 
   const arguments &arguments_;
   const work &work_;

@@ -116,15 +116,11 @@ class Shift {
     if (sent) lane_sent(own_lane(), own_track());
   }
 
-  __device__ __forceinline__ lane *own_lane() const {
-    return &dispatch_.lanes[threadIdx.x];
-  }
+  __device__ __forceinline__ lane *own_lane() const { return &dispatch_.lanes[threadIdx.x]; }
   __device__ __forceinline__ const track *own_track() const {
     return &dispatch_.tracks[threadIdx.x];
   }
-  __device__ __forceinline__ lane &kept() const {
-    return courier_kept(arguments_, *own_track());
-  }
+  __device__ __forceinline__ lane &kept() const { return courier_kept(arguments_, *own_track()); }
 
   const courier_arguments &arguments_;
   Dispatch &dispatch_;

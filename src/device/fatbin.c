@@ -1,10 +1,4 @@
-/* Embeds the compiled kernels. The build gives their path, and compiles this again when they
- * change. */
-__asm__(
-    ".section .rodata\n"
-    ".balign 16\n"
-    ".globl lockstep_fatbin\n"
-    ".hidden lockstep_fatbin\n"
-    "lockstep_fatbin: .incbin \"" LOCKSTEP_FATBIN
-    "\"\n"
-    ".previous\n");
+/* The compiled kernels. The build gives their path, and compiles this again when they change. */
+alignas(16) const unsigned char lockstep_fatbin[] = {
+#embed LOCKSTEP_FATBIN
+};

@@ -74,10 +74,7 @@ __device__ __forceinline__ void haul_plain(char *target, const char *source, uin
         [&](uint32_t i, uint4 data) { haul_store<SENDS>(to + i, data); });
   } else {
     haul_rows<Crew, 3>(
-        count,
-        [&](uint32_t i) {
-          return Straddle{__ldcs(from + i), __ldcs(from + i + 1)};
-        },
+        count, [&](uint32_t i) { return Straddle{__ldcs(from + i), __ldcs(from + i + 1)}; },
         [&](uint32_t i, const Straddle &data) { haul_store<SENDS>(to + i, data.from(skew)); });
   }
 #pragma unroll 1

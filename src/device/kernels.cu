@@ -10,11 +10,11 @@
 // Turing has no room for two of the largest blocks, and a newer GPU may compile its code. There
 // they are launched with half the movers (see module.h), and get the registers of two smaller ones.
 #if __CUDA_ARCH__ == 750
-#define BOUNDS(warps)                                   \
-  __launch_bounds__((warps) > 16 ? 1024 : (warps)*WARP, \
+#define BOUNDS(warps)                                     \
+  __launch_bounds__((warps) > 16 ? 1024 : (warps) * WARP, \
                     (warps) > 16 ? 1 : BLOCKS_PER_MULTIPROCESSOR)
 #else
-#define BOUNDS(warps) __launch_bounds__((warps)*WARP, BLOCKS_PER_MULTIPROCESSOR)
+#define BOUNDS(warps) __launch_bounds__((warps) * WARP, BLOCKS_PER_MULTIPROCESSOR)
 #endif
 #define SIMPLE_BOUNDS BOUNDS(SIMPLE_SERVICE_WARPS + SIMPLE_MOVER_WARPS)
 

@@ -206,8 +206,7 @@ class LlMover {
       });
       if (!is_present) return true;
       Data data[COUNT];
-      if (!await(
-              data, [&](int i) { return indices[i]; }, [&](int i) { return offsets[i]; }))
+      if (!await(data, [&](int i) { return indices[i]; }, [&](int i) { return offsets[i]; }))
         return false;
       if (!gate.pass()) return false;
       each_spot<COUNT>(move, move.from, row, first, [&](int i, uint32_t, Spot spot) INLINED {

@@ -2,8 +2,6 @@
  * are in. Two at once would share the links' counters. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "control/journal.h"
 #include "os/cuda.h"
 

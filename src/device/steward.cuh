@@ -117,9 +117,7 @@ class Steward {
     sent_ = received_ = 0;
   }
 
-  __device__ __forceinline__ uint32_t call() const {
-    return links_.state.call + task_.calls;
-  }
+  __device__ __forceinline__ uint32_t call() const { return links_.state.call + task_.calls; }
   __device__ __forceinline__ bool is_first() const {
     return blockIdx.x == 0 && links_.peer == 0 && links_.has_peer();
   }

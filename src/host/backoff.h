@@ -1,7 +1,6 @@
 /* How a thread waits for its peers: it spins briefly, then yields, then sleeps. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Zeroed at the start of each wait. */

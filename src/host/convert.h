@@ -75,13 +75,13 @@ SHARED void convert_to_f16(enum simd simd, uint16_t *to, float *from, size_t cou
 }
 
 SHARED void convert_from_e5m2(enum simd simd, float *to, const uint8_t *from, size_t count) {
-  _Alignas(64) uint16_t halves[CONVERT_MOST];
+  alignas(64) uint16_t halves[CONVERT_MOST];
   EACH(i, count) halves[i] = (uint16_t)(from[i] << 8);
   convert_from_f16(simd, to, halves, count);
 }
 
 SHARED void convert_from_e4m3(enum simd simd, float *to, const uint8_t *from, size_t count) {
-  _Alignas(64) uint16_t halves[CONVERT_MOST];
+  alignas(64) uint16_t halves[CONVERT_MOST];
   EACH(i, count) {
     uint16_t half = (uint16_t)((int8_t)from[i] * 128) & 0xbf80;
     halves[i] = (half & 0x3f80) == 0x3f80 ? 0x7fff : half;
@@ -97,7 +97,7 @@ SHARED void convert_to_8_bits(enum simd simd, uint8_t *to, float *from, size_t c
   const uint32_t tail = (1 << 18) - 1;
   const uint16_t overflow = (uint16_t)format.overflow;
   const uint32_t dropped = 10 - format.mantissa_bits;
-  _Alignas(64) uint16_t halves[CONVERT_MOST];
+  alignas(64) uint16_t halves[CONVERT_MOST];
   EACH(i, count) {
     uint32_t bits = float_to_bits(format.exponent_bits == 4 ? from[i] / 256 : from[i]);
     from[i] = float_from_bits((bits | ((bits & tail) + tail)) & ~tail);

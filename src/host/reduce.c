@@ -35,7 +35,7 @@ SHARED bool divides(const struct reduction *r) {
                            size_t count) {                                                       \
     (void)simd;                                                                                  \
     const struct arithmetic a = *r->arithmetic;                                                  \
-    _Alignas(CACHE_LINE) accumulator totals[BLOCK];                                              \
+    alignas(CACHE_LINE) accumulator totals[BLOCK];                                               \
     const element *source = (const element *)r->sources[0] + at;                                 \
     float scale = r->scales[0];                                                                  \
     EACH(i, count) totals[i] = name##_enter(source[i], a.flip, scale);                           \
@@ -57,8 +57,8 @@ SHARED bool divides(const struct reduction *r) {
   SHARED void name##_group(const struct reduction *r, enum fold fold, enum simd simd, size_t at, \
                            size_t count) {                                                       \
     const struct arithmetic a = *r->arithmetic;                                                  \
-    _Alignas(CACHE_LINE) float totals[group];                                                    \
-    _Alignas(CACHE_LINE) float next[group];                                                      \
+    alignas(CACHE_LINE) float totals[group];                                                     \
+    alignas(CACHE_LINE) float next[group];                                                       \
     convert_from_##name(simd, totals, (const element *)r->sources[0] + at, count);               \
     float scale = r->scales[0];                                                                  \
     EACH(i, count) totals[i] = f32_enter(totals[i], 0, scale);                                   \

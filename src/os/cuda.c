@@ -15,7 +15,7 @@ struct cuda_driver cuda;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct cause outcome;
 static int devices;
-static _Thread_local const char *device_name;
+static thread_local const char *device_name;
 
 const char *cuda_name_device(const char *name) {
   const char *before = device_name;
@@ -72,7 +72,7 @@ static ncclResult_t resolve(void *library, const char *name, void **function) {
 }
 
 static ncclResult_t check_age(void *library) {
-  __typeof__(cuDriverGetVersion) *get_version = NULL;
+  typeof(cuDriverGetVersion) *get_version = NULL;
   *(void **)&get_version = dlsym(library, "cuDriverGetVersion");
   int version = 0;
   /* The toolkit's stub gives no version, and passes for a machine without GPUs. */

@@ -76,7 +76,7 @@
   X(cuUserObjectRelease)
 
 struct cuda_driver {
-#define X(name) __typeof__(name) *(name);
+#define X(name) typeof(name) *(name);
   CUDA_FUNCTIONS(X)
 #undef X
 };

@@ -1,7 +1,6 @@
 /* A rank's GPU and context. The header needs no CUDA; a host rank's `struct gpu *` is NULL. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

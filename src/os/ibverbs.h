@@ -24,11 +24,11 @@
   X(wc_status_str)
 
 struct ibverbs_library {
-#define X(name) __typeof__(ibv_##name) *(name);
+#define X(name) typeof(ibv_##name) *(name);
   IBVERBS_FUNCTIONS(X)
 #undef X
-  __typeof__(_ibv_query_gid_ex) *query_gid;
-  __typeof__(ibv_reg_dmabuf_mr) *reg_dmabuf_mr; /* NULL in older releases */
+  typeof(_ibv_query_gid_ex) *query_gid;
+  typeof(ibv_reg_dmabuf_mr) *reg_dmabuf_mr; /* NULL in older releases */
 };
 
 /* Valid once ibverbs_load has succeeded. */

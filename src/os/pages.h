@@ -1,7 +1,6 @@
 /* What the kernel says of this process's address space. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* How many of `bytes` from `start` on can be read, and written if `writes`. All of them, if the

@@ -64,12 +64,9 @@ SHARED uint32_t minifloat_narrow(float value, struct minifloat format) {
 #define MINIFLOAT_GPU 0
 #endif
 
-#define MINIFLOAT_F16 \
-  { 5, 10, 0x7c00, 0x7c00 }
-#define MINIFLOAT_E4M3 \
-  { 4, 3, 0x7f, 0x7e }
-#define MINIFLOAT_E5M2 \
-  { 5, 2, 0x7c, 0x7b }
+#define MINIFLOAT_F16 {5, 10, 0x7c00, 0x7c00}
+#define MINIFLOAT_E4M3 {4, 3, 0x7f, 0x7e}
+#define MINIFLOAT_E5M2 {5, 2, 0x7c, 0x7b}
 
 SHARED float f16_widen(uint16_t bits) {
 #if MINIFLOAT_GPU

@@ -1,7 +1,6 @@
 /* Marks code that gcc compiles for the host and nvcc for the GPU. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __CUDACC__

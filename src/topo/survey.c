@@ -25,7 +25,7 @@
 enum { NVIDIA = 0x10de, PCI_DISPLAY_CLASS = 0x03 };
 
 struct survey {
-#define X(name) __typeof__(name) *(name);
+#define X(name) typeof(name) *(name);
   HWLOC_FUNCTIONS(X)
 #undef X
   hwloc_topology_t topology;

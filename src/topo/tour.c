@@ -1,7 +1,5 @@
 #include "topo/tour.h"
 
-#include <stdbool.h>
-
 /* Every rank plans every host's tour, and a search that fails may take exponential time. Real
  * boards need a few dozen steps. */
 enum { MOST_STEPS = 2000 };

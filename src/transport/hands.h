@@ -4,7 +4,6 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { MOST_HANDS = 3 };
@@ -20,11 +19,11 @@ struct hands {
   pthread_t threads[MOST_HANDS];
 };
 
-#define HANDS_OF(turn_, context_)                                              \
-  {                                                                            \
-    .turn = (turn_), .context = (context_), .lock = PTHREAD_MUTEX_INITIALIZER, \
-    .call = PTHREAD_COND_INITIALIZER                                           \
-  }
+#define HANDS_OF(turn_, context_)     \
+  {.turn = (turn_),                   \
+   .context = (context_),             \
+   .lock = PTHREAD_MUTEX_INITIALIZER, \
+   .call = PTHREAD_COND_INITIALIZER}
 
 /* After a turn that moved something. If it was long, up to `wanted` hands start or wake. For one
  * thread at a time. */

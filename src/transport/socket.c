@@ -19,9 +19,7 @@ struct tcp {
   struct strand strands[MOST_STRANDS];
 };
 
-static bool tcp_reaches(const struct profile *a, const struct profile *b) {
-  (void)a;
-  (void)b;
+static bool tcp_reaches(const struct profile *, const struct profile *) {
   return true;
 }
 

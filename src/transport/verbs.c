@@ -14,7 +14,7 @@
 
 /* A tag: | has a slot (1) | channel (7) | the slot's step, or else the credit (low 24) | */
 enum { TAG_CHANNEL_SHIFT = 24, TAG_SLOT_SHIFT = 31, CREDIT_BYTES = sizeof(uint32_t) };
-_Static_assert(MAX_CHANNELS <= 1 << (TAG_SLOT_SHIFT - TAG_CHANNEL_SHIFT), "a tag holds a channel");
+static_assert(MAX_CHANNELS <= 1 << (TAG_SLOT_SHIFT - TAG_CHANNEL_SHIFT), "a tag holds a channel");
 
 static uint32_t tag_of(bool has_slot, uint32_t channel, uint32_t counter) {
   return (uint32_t)has_slot << TAG_SLOT_SHIFT | channel << TAG_CHANNEL_SHIFT | counter << 8 >> 8;
@@ -182,8 +182,7 @@ static bool verbs_progress(struct connection *connection) {
 }
 
 /* The NIC reads a slot from this process, so none has left it before its acknowledgement. */
-static bool verbs_is_flushed(const struct connection *connection, bool acknowledged) {
-  (void)acknowledged;
+static bool verbs_is_flushed(const struct connection *connection, bool) {
   const struct verbs_link *link = connection->state;
   return link->has_ended || relay_is_empty(&link->relay);
 }

@@ -6,7 +6,7 @@
 
 #include "nccl.h"
 
-static int use(__typeof__(ncclGetVersion) *get_version, __typeof__(ncclCommInitAll) *init) {
+static int use(typeof(ncclGetVersion) *get_version, typeof(ncclCommInitAll) *init) {
   int version = 0;
   ncclComm_t comm;
   if (get_version(&version) != ncclSuccess || init(&comm, 1, NULL) != ncclSuccess) return 1;
@@ -19,8 +19,8 @@ int main(int argc, char **argv) {
   for (int i = 1; i < argc; i++) {
     void *library = dlopen(argv[i], RTLD_NOW);
     if (!library) return 1;
-    __typeof__(ncclGetVersion) *get_version;
-    __typeof__(ncclCommInitAll) *init;
+    typeof(ncclGetVersion) *get_version;
+    typeof(ncclCommInitAll) *init;
     *(void **)&get_version = dlsym(library, "ncclGetVersion");
     *(void **)&init = dlsym(library, "ncclCommInitAll");
     if (use(get_version, init) != 0) return 1;

@@ -17,7 +17,7 @@ static bool is(const char *name, const char *other) {
 static void copy(void *const *parameters) {
   enum { PAIR_BYTES = 16 };
   memcpy(*(void **)parameters[0], *(void **)parameters[1],
-         (size_t) * (uint32_t *)parameters[2] * PAIR_BYTES);
+         (size_t)*(uint32_t *)parameters[2] * PAIR_BYTES);
 }
 
 static int number_in(const char *variable, int otherwise) {

@@ -37,8 +37,7 @@ static bool writes_are(const char *fate) {
 
 /* Stands in for libc's, with which each of the library's threads begins. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
-int pthread_setname_np(pthread_t thread, const char *name) {
-  (void)thread;
+int pthread_setname_np(pthread_t, const char *name) {
   int result = prctl(PR_SET_NAME, name);
   const char *seconds = strcmp(name, "lockstep retest") == 0 ? getenv("FAULTY_QUEUE") : NULL;
   if (seconds) clock_sleep(strtol(seconds, NULL, 10) * SECOND);

@@ -69,8 +69,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
   return 0;
 }
 
-void ibv_ack_async_event(struct ibv_async_event *event) {
-  (void)event;
+void ibv_ack_async_event(struct ibv_async_event *) {
   COUNT(open_events, -1);
 }
 

@@ -58,8 +58,7 @@ static void *allocate(size_t bytes) {
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
-                             struct ibv_comp_channel *channel, int comp_vector) {
-  (void)comp_vector;
+                             struct ibv_comp_channel *channel, int) {
   struct completions *queue = allocate(sizeof *queue + (size_t)cqe * sizeof(struct ibv_wc));
   queue->cq =
       (struct ibv_cq){.context = context, .channel = channel, .cq_context = cq_context, .cqe = cqe};

@@ -4,7 +4,6 @@
  * The library can neither dial nor resolve: connect and getaddrinfo fail without a system call. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -13,7 +13,7 @@ static const char USAGE[] =
     "       simulate mutate\n"
     "       simulate report RANKS RANKS_PER_HOST BYTES\n";
 
-static _Noreturn void refuse(void) {
+[[noreturn]] static void refuse(void) {
   fputs(USAGE, stderr);
   exit(2);
 }

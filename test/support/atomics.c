@@ -1,6 +1,5 @@
 /* The test cases are compiled once, without a sanitizer, and call these in place of atomic
  * instructions. This file is compiled in each build, so TSan sees the order that they give. */
-#include <stdbool.h>
 #include <stdint.h>
 
 /* The compiler keeps these names for itself, and lets only the assembler define them. */

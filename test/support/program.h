@@ -18,8 +18,7 @@ class Program {
  public:
   // It uses all streams of the communicators' device, or as a graph only the first. A host rank
   // runs a graph like any other program.
-  Program(
-      Comms &comms, uint64_t seed, bool is_graph, std::function<void()> dawdle = [] {});
+  Program(Comms &comms, uint64_t seed, bool is_graph, std::function<void()> dawdle = [] {});
   Program(const Program &) = delete;
   Program &operator=(const Program &) = delete;
 

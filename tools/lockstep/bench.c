@@ -44,7 +44,7 @@ static const char *collective_names(void) {
   return buffer;
 }
 
-static _Noreturn void print_help(void) {
+[[noreturn]] static void print_help(void) {
   terminal_print(stdout, STYLE_STRONG,
                  "usage: lockstep bench [COLLECTIVE] [--json] [--plot FILE] [FLAG VALUE]...\n");
   printf(

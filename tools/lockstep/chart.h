@@ -1,7 +1,6 @@
 /* One chart in SVG: curves against size. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 enum { CHART_WIDTH = 520, CHART_HEIGHT = 360 };

@@ -64,7 +64,7 @@ static void print_flag(const struct command_flag *flag) {
   printf("  %-21s %s\n", buffer, flag->help);
 }
 
-static _Noreturn void print_help(const struct command_syntax *syntax) {
+[[noreturn]] static void print_help(const struct command_syntax *syntax) {
   terminal_print(stdout, STYLE_STRONG, "usage: lockstep %s\n", syntax->usage);
   printf("\n%s\n\n", syntax->about);
   for (const struct command_flag *flag = syntax->flags; flag->name; flag++) print_flag(flag);

@@ -1,7 +1,6 @@
 /* What the commands of `lockstep` share: exit statuses, flags and failing. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum {
@@ -38,7 +37,7 @@ char **command_parse(const struct command_syntax *syntax, int argc, char **argv)
 int command_integer(const char *flag, const char *text, int least, int most);
 
 /* Prints "lockstep: TEXT" to stderr, and exits. */
-_Noreturn void command_fail(int status, const char *format, ...)
+[[noreturn]] void command_fail(int status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* These exit with EXIT_UNABLE when memory runs out. The caller frees the result. */

@@ -43,7 +43,7 @@ enum plot_format plot_format_of(const char *path) {
                                                                              : PLOT_UNKNOWN;
 }
 
-static _Noreturn void refuse(const char *why) {
+[[noreturn]] static void refuse(const char *why) {
   command_fail(EXIT_UNABLE, "cannot plot these results: %s", why);
 }
 

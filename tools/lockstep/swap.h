@@ -1,8 +1,6 @@
 /* The variables that put Lockstep in place of NCCL. */
 #pragma once
 
-#include <stdbool.h>
-
 enum { SWAP_VARIABLES = 4 };
 
 struct swap {

@@ -1,7 +1,6 @@
 /* Text for people. Whatever it is made from, it cannot steer their terminal. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 enum style { STYLE_PLAIN, STYLE_STRONG, STYLE_FAINT, STYLE_GOOD, STYLE_WARNING, STYLE_BAD };

@@ -1,7 +1,6 @@
 /* Runs a program so that its caller can hardly tell that anything stands between them. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

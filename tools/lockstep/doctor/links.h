@@ -3,8 +3,6 @@
  * and its state is "ok", "slow", "broken" or "skipped". */
 #pragma once
 
-#include <stdbool.h>
-
 #include "json.h"
 
 struct links_tester {

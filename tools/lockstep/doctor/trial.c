@@ -56,7 +56,7 @@ static void set_variables(const struct trial *trial, int timeout) {
   setenv("LOCKSTEP_DEVICE", trial->on_gpu ? "gpu" : "host", 1);
 }
 
-static _Noreturn void become(const struct trial *trial, int input, int timeout) {
+[[noreturn]] static void become(const struct trial *trial, int input, int timeout) {
   static const char *const kinds[] = {"survey", "both", "first", "second"};
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   dup2(input, STDIN_FILENO);

@@ -2,7 +2,6 @@
  * or it runs the benchmark's checked all-reduce between two ranks. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

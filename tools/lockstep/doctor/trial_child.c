@@ -65,7 +65,7 @@ static int transfer(const char *kind, bool on_gpu) {
                    strcmp(kind, "both") == 0 ? "--nthreads=2" : "--nthreads=1",
                    "--output_file=/proc/self/fd/3",
                    NULL};
-  _Static_assert(TRIAL_RESULTS_FD == 3, "--output_file names it");
+  static_assert(TRIAL_RESULTS_FD == 3, "--output_file names it");
   Options options = options_parse(COUNT_OF(words) - 1, words);
   ncclUniqueId id;
   Launch launch = {.processes = 1};

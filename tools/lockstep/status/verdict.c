@@ -100,8 +100,7 @@ static bool judge_silence(struct verdict *verdict, const struct job_view *job) {
   return false;
 }
 
-static bool is_unseen(const struct seat *one, const struct seat *other) {
-  (void)one;
+static bool is_unseen(const struct seat *, const struct seat *other) {
   return !seat_has_snapshot(other);
 }
 

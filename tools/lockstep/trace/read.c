@@ -32,7 +32,7 @@ static void close_reader(struct reader *reader) {
   free(reader->line);
 }
 
-static _Noreturn void refuse(const struct reader *reader) {
+[[noreturn]] static void refuse(const struct reader *reader) {
   command_fail(EXIT_UNABLE, "cannot read %s: line %zu is not of a trace of Lockstep's",
                reader->path, reader->line_number);
 }
