@@ -7,8 +7,7 @@ set(LOCKSTEP_CUDA_ARCHS "75-virtual;90" CACHE STRING "GPU architectures, such as
 # -fmad=false keeps the GPU's bits equal to the host's. C++20 is nvcc's newest. It would refuse a GCC
 # that is newer than itself, though for a fatbin that only preprocesses.
 set(nvcc_flags -std=c++20 -O3 -fmad=false -Xfatbin=-compress-all --threads 0 --split-compile 0
-  -ccbin ${CMAKE_C_COMPILER} -allow-unsupported-compiler
-  -DLOCKSTEP_NO_CUDA_HEADERS -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
+  -allow-unsupported-compiler -DLOCKSTEP_NO_CUDA_HEADERS -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
 foreach(arch IN LISTS LOCKSTEP_CUDA_ARCHS)
   if(arch MATCHES "^([0-9]+)-virtual$")
     list(APPEND nvcc_flags -gencode=arch=compute_${CMAKE_MATCH_1},code=compute_${CMAKE_MATCH_1})

@@ -113,7 +113,7 @@ TEST(GpuPointers, EveryPairOfKindsWorks) {
         {"pinned", obtain([](void **memory) { return cudaMallocHost(memory, kBytes); })},
         {"managed", obtain([](void **memory) { return cudaMallocManaged(memory, kBytes); })},
         {"pooled", obtain([&](void **memory) { return cudaMallocAsync(memory, kBytes, stream); })},
-        {"two pieces", segment("xx.", comm.device().number()) + kPiece / sizeof(int32_t) - 1001},
+        {"two pieces", segment("xx.", comm.device().number()) + kPiece / 4 - 1001},
     };
     for (const auto &send : kinds) {
       for (const auto &receive : kinds) {

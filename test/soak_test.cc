@@ -177,7 +177,8 @@ TEST_ON_BOTH(Soak, CyclesOfCreateSplitAndDestroyStayFlat) {
     Footprint after = measure(rank);
     std::cout << "rank " << rank.number() << " grew by " << after.heap - before.heap
               << " bytes of heap, " << after.resident - before.resident << " resident and "
-              << before.free_on_gpu - after.free_on_gpu << " on the GPU" << std::endl;
+              << before.free_on_gpu - after.free_on_gpu << " on the GPU\n"
+              << std::flush;
     expect_flat(before, after);
     EXPECT_EQ(rank.take_stderr(), "");
   });

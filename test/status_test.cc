@@ -344,7 +344,7 @@ TEST(HostSavedStatus, FirstFormatOpensAndOtherFilesAreRefusedByName) {
                     "has waited 10 min 0 s for rank 1 in call 7", "its GPU is held up"});
     expect_outcome(lockstep({"status", scratch("none")}), 3, {"No such file"});
     const std::string format = "{\"lockstep_status\":";
-    for (auto [text, cause] :
+    for (const auto &[text, cause] :
          {std::pair<std::string, std::string>{"", "not a whole report"},
           {read_file(first).substr(0, 300), "not a whole report"},
           {format + "2}", "a later release"},

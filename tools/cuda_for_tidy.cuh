@@ -1,5 +1,5 @@
-/* clang-tidy 14 cannot parse the CUDA toolkit's headers, so tools/lint includes this in their
- * place. It declares what the kernels use; add to it when they use more. */
+/* tools/lint includes this in place of the CUDA toolkit's headers, so that it needs no toolkit.
+ * It declares what the kernels use; add to it when they use more. */
 #include <__clang_cuda_builtin_vars.h>
 
 #define __CUDACC__ 1

@@ -153,10 +153,12 @@ ncclResult_t chore_run(const struct chore *chores, size_t count, bool may_go_on)
   if (count == 0) return ncclSuccess;
   struct lane *lanes = NULL;
   ncclResult_t result = make_lanes(&lanes, chores, count, may_go_on);
-  if (result == ncclSuccess && !lanes->next && !lanes->goes_on) {
+  bool runs_here = result == ncclSuccess && !lanes->next && !lanes->goes_on;
+  if (result == ncclSuccess && !runs_here) result = start_threads(lanes);
+  if (runs_here) {
     run_lane(lanes);
     result = lanes->result;
-  } else if (result == ncclSuccess && (result = start_threads(lanes)) == ncclSuccess) {
+  } else if (result == ncclSuccess) {
     result = run_threads(&lanes);
   } else {
     error_publish(result);

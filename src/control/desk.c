@@ -94,6 +94,7 @@ void desk_hold(void) {
 
 void desk_release(void) {
   pthread_mutex_lock(&lock);
-  if (holds > 0 && --holds == 0) close_desk();
+  if (holds == 1) close_desk();
+  if (holds > 0) holds--;
   pthread_mutex_unlock(&lock);
 }

@@ -85,7 +85,7 @@ void Call::add_blocks() {
     block.origin = role().origin_of(i);
     block.after = period_from(*block.origin);
     if (!block.before.empty()) continue;
-    for (uint8_t byte : block.after) block.before.push_back(~byte);
+    for (uint8_t byte : block.after) block.before.push_back(static_cast<uint8_t>(~byte));
   }
   if (shape_.scalar == ncclScalarDevice) {
     uint64_t bits = reference_scalar(problem_, comm_.rank());

@@ -5,7 +5,7 @@ namespace {
 ncclResult_t transfer(const Role &role, const Arguments &a) {
   int distance = role.collective == Collective::shift ? role.root : 1;
   int to = (role.rank + distance) % role.ranks;
-  int from = *role.origin_of(0).rank;
+  int from = role.origin_of(0).rank.value_or(-1);
   auto send = [&] { return ncclSend(a.send, a.count, a.type, to, a.comm, a.stream); };
   auto receive = [&] { return ncclRecv(a.receive, a.count, a.type, from, a.comm, a.stream); };
   if (!role.writes_output()) return role.reads_input() ? send() : ncclSuccess;

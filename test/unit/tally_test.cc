@@ -48,9 +48,9 @@ TEST(Tally, AnyOrderOfMergingGivesTheSameBytes) {
   tally first{};
   for (uint32_t seed = 0; seed < 50; seed++) {
     std::mt19937 random(seed);
-    std::vector<tally> parts;
+    std::vector<tally> parts(kRanks);
     for (uint32_t rank = 0; rank < kRanks; rank++)
-      parts.push_back(vote(rank, rank % 5, rank % 2 == 0 ? 255 : 256));
+      parts[rank] = vote(rank, rank % 5, rank % 2 == 0 ? 255 : 256);
     for (; parts.size() > 1; parts.pop_back()) {
       std::shuffle(parts.begin(), parts.end(), random);
       parts.front() = merged(parts.front(), parts.back());
