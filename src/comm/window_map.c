@@ -13,7 +13,7 @@
 #include "os/gpu_pointer.h"
 #include "os/pages.h"
 
-struct offer {
+struct window_offer {
   uint64_t bytes;
   uint64_t lead;   /* from the start of the first piece */
   uint64_t extent; /* of all pieces */
@@ -23,8 +23,8 @@ struct offer {
 struct talk {
   struct ncclComm *comm;
   struct window_map *map;
-  struct offer ours;
-  struct offer theirs[MAX_PEERS];
+  struct window_offer ours;
+  struct window_offer theirs[MAX_PEERS];
   struct handshake handshakes[MAX_PEERS];
   struct cause failure; /* the first, which fails the registration */
   bool is_refused;      /* this rank's own buffer */
@@ -61,12 +61,13 @@ static ncclResult_t check_buffer(const struct gpu *gpu, char *start, size_t byte
                    (void *)start, usable, bytes);
 }
 
-static struct offer make_offer(const struct ncclComm *comm, const char *start, size_t bytes) {
-  struct offer offer = {.bytes = bytes};
+static struct window_offer make_offer(const struct ncclComm *comm, const char *start,
+                                      size_t bytes) {
+  struct window_offer offer = {.bytes = bytes};
   while (comm->settings.windows && offer.extent < offer.lead + bytes) {
     struct mirror_piece piece;
     if (mirror_export(comm->gpu, start - offer.lead + offer.extent, &piece) != ncclSuccess) {
-      return (struct offer){.bytes = bytes};
+      return (struct window_offer){.bytes = bytes};
     }
     descriptor_close(&piece.fd);
     if (offer.pieces++ == 0) offer.lead = (uint64_t)(start - piece.start);
@@ -91,7 +92,7 @@ static ncclResult_t swap_offers(struct talk *talk, uint32_t peer) {
   TRY(porter_meet(comm->porter, comm->peers.ranks[peer], ERRAND_WINDOW, porter_alarm(comm->porter),
                   handshake));
   if (talk->is_refused) return handshake_agree(handshake, error_restore(&talk->failure));
-  struct offer *offer = &talk->theirs[peer];
+  struct window_offer *offer = &talk->theirs[peer];
   TRY(handshake_swap(handshake, &talk->ours, offer, sizeof *offer));
   if (offer->pieces == 0) {
     settle_for_hint(talk, "its memory cannot be shared", handshake->peer);
@@ -125,7 +126,7 @@ static ncclResult_t receive_piece(const struct talk *talk, uint32_t peer, int li
 
 /* In turns, so that few descriptors are in flight however many pieces there are. */
 static ncclResult_t swap_pieces(struct talk *talk, uint32_t peer, int line) {
-  const struct offer *offer = &talk->theirs[peer];
+  const struct window_offer *offer = &talk->theirs[peer];
   struct mirror *mirror = &talk->map->mirrors[peer];
   const char *next = talk->map->start;
   TRY(mirror_reserve(mirror, talk->comm->gpu, offer->extent));

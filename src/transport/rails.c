@@ -47,7 +47,7 @@ bool gid_parse_subnet(struct gid *subnet, const char *text) {
   return prefix <= (family == AF_INET ? 32 : 128);
 }
 
-ncclResult_t rails_check_offer(struct offer *offer) {
+ncclResult_t rails_check_offer(struct rail_offer *offer) {
   bool is_sound = offer->port_count >= 1 && offer->port_count <= MAX_RAILS &&
                   offer->queue_pairs >= 1 && offer->queue_pairs <= MAX_QUEUE_PAIRS;
   for (uint32_t i = 0; is_sound && i < offer->port_count; i++) {
@@ -71,8 +71,8 @@ static int merit_of(const struct gid *a, const struct gid *b) {
 }
 
 /* Of equals, the first stays. */
-static void try_ports(struct rail *best, int *best_merit, const struct offer *near, uint32_t ours,
-                      const struct offer *far, uint32_t theirs) {
+static void try_ports(struct rail *best, int *best_merit, const struct rail_offer *near,
+                      uint32_t ours, const struct rail_offer *far, uint32_t theirs) {
   const struct offered_port *a = &near->ports[ours];
   const struct offered_port *b = &far->ports[theirs];
   for (uint32_t i = 0; i < a->gid_count; i++) {
@@ -87,8 +87,8 @@ static void try_ports(struct rail *best, int *best_merit, const struct offer *ne
 
 /* No port is on two rails. A rail that is less likely to work than the first is left out, since
  * it would take the whole link with it. */
-static uint32_t match(struct rail rails[MAX_RAILS], const struct offer *near,
-                      const struct offer *far) {
+static uint32_t match(struct rail rails[MAX_RAILS], const struct rail_offer *near,
+                      const struct rail_offer *far) {
   bool is_taken[2][MAX_RAILS] = {0};
   int first_merit = 1;
   uint32_t count = 0;
@@ -119,8 +119,8 @@ void rail_describe_end(struct text *text, const struct port_facts *port, const s
   }
 }
 
-ncclResult_t rails_find(struct rail rails[MAX_RAILS], uint32_t *count, const struct offer *near,
-                        const struct offer *far, bool leads) {
+ncclResult_t rails_find(struct rail rails[MAX_RAILS], uint32_t *count,
+                        const struct rail_offer *near, const struct rail_offer *far, bool leads) {
   *count = leads ? match(rails, near, far) : match(rails, far, near);
   for (uint32_t i = 0; !leads && i < *count; i++)
     rails[i] = (struct rail){rails[i].far, rails[i].near};

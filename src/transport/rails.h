@@ -25,7 +25,7 @@ struct port_facts {
 };
 
 /* Plain bytes that travel. */
-struct offer {
+struct rail_offer {
   uint32_t port_count;
   uint32_t queue_pairs; /* wished for on each rail */
   struct offered_port {
@@ -47,14 +47,14 @@ struct rail {
 };
 
 /* Describes the rank's ports, with the GIDs that the settings allow. Only in a build with verbs. */
-ncclResult_t verbs_offer(struct offer *offer, const struct nics *nics);
+ncclResult_t verbs_offer(struct rail_offer *offer, const struct nics *nics);
 
 /* Refuses an offer that no correct peer makes, and makes the names in it safe to print. */
-ncclResult_t rails_check_offer(struct offer *offer);
+ncclResult_t rails_check_offer(struct rail_offer *offer);
 
 /* Finds at least one rail. `leads` is true at one end. */
-ncclResult_t rails_find(struct rail rails[MAX_RAILS], uint32_t *count, const struct offer *near,
-                        const struct offer *far, bool leads);
+ncclResult_t rails_find(struct rail rails[MAX_RAILS], uint32_t *count,
+                        const struct rail_offer *near, const struct rail_offer *far, bool leads);
 
 /* Whether packets need the global route header, or LIDs are enough. */
 bool rail_is_global(const struct rail *rail);

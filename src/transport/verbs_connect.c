@@ -18,8 +18,8 @@ static ncclResult_t swap(const struct verbs_link *link, struct handshake *handsh
 static ncclResult_t agree_on_rails(struct connection *connection, struct handshake *handshake,
                                    struct rail *rails) {
   struct verbs_link *link = connection->state;
-  struct offer near;
-  struct offer far;
+  struct rail_offer near;
+  struct rail_offer far;
   TRY(verbs_offer(&near, connection->nics));
   TRY(handshake_open_line(handshake, false, &link->line));
   TRY(swap(link, handshake, &near, &far, sizeof near));

@@ -89,7 +89,7 @@ static ncclResult_t offer_port(struct offered_port *offered, const struct nic *n
 }
 
 /* A port without a usable GID is left out, as long as another has one. */
-ncclResult_t verbs_offer(struct offer *offer, const struct nics *nics) {
+ncclResult_t verbs_offer(struct rail_offer *offer, const struct nics *nics) {
   const struct verbs_settings *settings = nics->settings;
   struct gid range = {0};
   if (settings->range[0] && !gid_parse_subnet(&range, settings->range)) {

@@ -14,8 +14,8 @@ static struct gid make_gid(uint32_t index) {
   return gid;
 }
 
-static ncclResult_t receive_offer(struct offer *offer) {
-  *offer = (struct offer){.port_count = 1 + stage_pick(MAX_RAILS), .queue_pairs = 1};
+static ncclResult_t receive_offer(struct rail_offer *offer) {
+  *offer = (struct rail_offer){.port_count = 1 + stage_pick(MAX_RAILS), .queue_pairs = 1};
   for (struct offered_port *port = offer->ports; port < offer->ports + offer->port_count; port++) {
     port->facts = (struct port_facts){.name = "mlx5_0", .number = 1, .mtu = 5};
     port->gid_count = (uint8_t)(1 + stage_pick(3));
@@ -35,8 +35,8 @@ static void check_rail(const struct rail *ours, const struct rail *theirs) {
 }
 
 static ncclResult_t find_rails(void) {
-  struct offer near;
-  struct offer far;
+  struct rail_offer near;
+  struct rail_offer far;
   TRY(receive_offer(&near));
   TRY(receive_offer(&far));
   struct rail ours[MAX_RAILS];

@@ -13,8 +13,8 @@ namespace {
 using Addresses = std::vector<std::string>;
 
 // Each address is "10.0.0.1/24", and RoCE v2 unless `version` says otherwise.
-offer offer_of(const std::vector<Addresses> &ports, uint8_t version = 2) {
-  offer made{};
+rail_offer offer_of(const std::vector<Addresses> &ports, uint8_t version = 2) {
+  rail_offer made{};
   made.queue_pairs = 1;
   for (const Addresses &addresses : ports) {
     auto &port = made.ports[made.port_count++];
@@ -34,7 +34,7 @@ std::string name_of(const rail_end &end) {
 }
 
 // "port.gid-port.gid " for each rail. Both ends must find the same.
-std::string pairing(const offer &a, const offer &b) {
+std::string pairing(const rail_offer &a, const rail_offer &b) {
   rail ours[MAX_RAILS];
   rail theirs[MAX_RAILS];
   uint32_t count = 0;
@@ -52,7 +52,7 @@ std::string pairing(const offer &a, const offer &b) {
 }
 
 TEST(Rails, PreferRoutableThenOneSubnetThenIpv4) {
-  offer own = offer_of({{"fe80::1/64", "fd00::1/64", "172.17.0.1/16", "10.0.0.1/25"}});
+  rail_offer own = offer_of({{"fe80::1/64", "fd00::1/64", "172.17.0.1/16", "10.0.0.1/25"}});
   EXPECT_EQ(pairing(own, offer_of({{"fe80::2/64", "10.0.0.2/25", "fd00::2/64"}})), "0.3-0.1 ");
   EXPECT_EQ(pairing(own, offer_of({{"fe80::2/64", "10.0.0.130/25", "fd00::2/64"}})), "0.1-0.2 ");
   EXPECT_EQ(pairing(own, offer_of({{"fe80::2/64", "fd01::2/64"}})), "0.1-0.1 ");
@@ -60,22 +60,22 @@ TEST(Rails, PreferRoutableThenOneSubnetThenIpv4) {
 }
 
 TEST(Rails, FollowSubnetsAcrossPortsAndLeaveDoubtfulOnesOut) {
-  offer own = offer_of({{"10.0.0.1/24"}, {"10.0.1.1/24"}});
+  rail_offer own = offer_of({{"10.0.0.1/24"}, {"10.0.1.1/24"}});
   EXPECT_EQ(pairing(own, offer_of({{"10.0.1.2/24"}, {"10.0.0.2/24"}})), "0.0-1.0 1.0-0.0 ");
   EXPECT_EQ(pairing(own, offer_of({{"10.0.1.2/24"}, {"10.0.7.2/24"}})), "1.0-0.0 ");
   EXPECT_EQ(pairing(own, offer_of({{"10.1.0.2/31"}, {"10.1.1.2/31"}})), "0.0-0.0 1.0-1.0 ");
 }
 
 TEST(Rails, NeedOneFamilyAndVersion) {
-  offer own = offer_of({{"10.0.0.1/24"}});
+  rail_offer own = offer_of({{"10.0.0.1/24"}});
   EXPECT_NE(pairing(own, offer_of({{"fd00::2/64"}})).find("fd00::2"), std::string::npos);
   EXPECT_NE(pairing(own, offer_of({{"10.0.0.2/24"}}, 1)).find("RoCE v1"), std::string::npos);
 }
 
 TEST(Rails, InfinibandNeedsTheGlobalHeaderOnlyAcrossSubnetsOrOnDemand) {
   auto is_global = [](const char *address, bool demands) {
-    offer near = offer_of({{"fe80::1/64"}}, 0);
-    offer far = offer_of({{address}}, 0);
+    rail_offer near = offer_of({{"fe80::1/64"}}, 0);
+    rail_offer far = offer_of({{address}}, 0);
     far.ports->facts.needs_header = demands;
     rail rails[MAX_RAILS];
     uint32_t count = 0;
@@ -88,12 +88,13 @@ TEST(Rails, InfinibandNeedsTheGlobalHeaderOnlyAcrossSubnetsOrOnDemand) {
 }
 
 TEST(Rails, RefuseDamagedOffersAndSubnets) {
-  for (auto damage : std::vector<void (*)(offer &)>{
-           [](offer &o) { o.port_count = 0; }, [](offer &o) { o.port_count = MAX_RAILS + 1; },
-           [](offer &o) { o.queue_pairs = MAX_QUEUE_PAIRS + 1; },
-           [](offer &o) { o.ports->gid_count = MAX_GIDS + 1; },
-           [](offer &o) { o.ports->facts.mtu = 6; }}) {
-    offer given = offer_of({{"10.0.0.1/24"}});
+  for (auto damage : std::vector<void (*)(rail_offer &)>{
+           [](rail_offer &o) { o.port_count = 0; },
+           [](rail_offer &o) { o.port_count = MAX_RAILS + 1; },
+           [](rail_offer &o) { o.queue_pairs = MAX_QUEUE_PAIRS + 1; },
+           [](rail_offer &o) { o.ports->gid_count = MAX_GIDS + 1; },
+           [](rail_offer &o) { o.ports->facts.mtu = 6; }}) {
+    rail_offer given = offer_of({{"10.0.0.1/24"}});
     memset(given.ports->facts.name, 'x', NIC_NAME_BYTES);
     EXPECT_EQ(rails_check_offer(&given), ncclSuccess);
     EXPECT_EQ(strlen(given.ports->facts.name), NIC_NAME_BYTES - 1U);

@@ -61,7 +61,7 @@ static void check_devices(struct exam *exam) {
 
 static bool check_gids(struct exam *exam, const struct nic *nic) {
   struct nics one = {.settings = &exam->settings.verbs, .count = 1, .list = {*nic}};
-  struct offer offer;
+  struct rail_offer offer;
   if (verbs_offer(&offer, &one) != ncclSuccess) {
     findings_add(
         exam->findings, LEVEL_PROBLEM, "rdma",
