@@ -23,9 +23,8 @@ void fail_exit(void) {
   _exit(fail_status);
 }
 
-static void on_alarm(int number) {
+static void on_alarm(int) {
   static const char text[] = "benchmark: timed out inside a call to the library\n";
-  (void)number;
   (void)!write(STDERR_FILENO, text, sizeof text - 1);
   _exit(EXIT_FAILURE);
 }
