@@ -3,6 +3,7 @@
 
 #include "collectives/in_place.h"
 #include "collectives/task.h"
+#include "host/filler.h"
 #include "host/reduce.h"
 #include "protocol/status.h"
 
@@ -26,6 +27,7 @@ struct link {
   uint32_t sent_now;  /* in this stage */
   uint32_t received_now;
   uint32_t credit; /* as last seen */
+  struct filler filler;
 };
 
 struct channel {

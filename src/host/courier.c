@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "collectives/transfer_check.h"
 #include "host/cache.h"
+#include "host/filler.h"
 #include "protocol/ll.h"
 
 struct duty {
@@ -18,7 +19,8 @@ struct host_courier {
   struct status *status;
   struct proxy *proxy;
   struct lane *kept;
-  struct duty *duties; /* the lanes that are not done */
+  struct filler *fillers; /* one for each of those */
+  struct duty *duties;    /* the lanes that are not done */
   uint32_t duty_count;
   uint32_t routes;
   bool checks_data;
@@ -33,13 +35,16 @@ ncclResult_t host_courier_open(struct host_courier **courier, const struct link_
   made->status = status;
   made->checks_data = checks_data;
   made->kept = calloc(kept, sizeof *made->kept);
+  made->fillers = calloc(kept, sizeof *made->fillers);
   made->duties = calloc(kept, sizeof *made->duties);
-  return made->kept && made->duties ? ncclSuccess : error_system("cannot allocate memory");
+  return made->kept && made->fillers && made->duties ? ncclSuccess
+                                                     : error_system("cannot allocate memory");
 }
 
 void host_courier_close(struct host_courier *courier) {
   if (!courier) return;
   free(courier->kept);
+  free(courier->fillers);
   free(courier->duties);
   free(courier);
 }
@@ -75,7 +80,8 @@ static bool send_piece(const struct host_courier *courier, const struct duty *du
   if (haul.protocol == PROTOCOL_LL) {
     ll_pack(ll_slot(&haul), haul.buffer, haul.bytes);
   } else if (haul.bytes > 0) {
-    memcpy(haul.slot_data, haul.buffer, haul.bytes);
+    filler_copy(&courier->fillers[duty->lane - courier->kept], haul.slot_data, haul.buffer,
+                haul.bytes);
   }
   if (courier->checks_data)
     lane_seal(duty->lane, &duty->track, checksum_sum(haul.buffer, haul.bytes));

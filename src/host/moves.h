@@ -44,7 +44,8 @@ SHARED void send_piece(const struct pass *pass, const struct move *move, uint32_
   if (host->task.protocol == PROTOCOL_LL) {
     ll_pack(slot, data, piece.bytes);
   } else {
-    memcpy(shuttle_data(pass, move, peer, true), data, piece.bytes);
+    filler_copy(&pass->channel->links[peer].filler, shuttle_data(pass, move, peer, true), data,
+                piece.bytes);
   }
   if (pass->checks_data) slot_seal(slot, &host->shape, checksum_sum(data, piece.bytes));
   slot_sign(slot, signature_for_slot(host->task.signature, pass->channel->call, piece.bytes));
