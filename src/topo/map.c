@@ -32,9 +32,18 @@ enum distance map_distance_from_cores(const cpu_set_t *cores, const struct map_d
   return device && lie_within(cores, &device->locality) ? DISTANCE_PHB : DISTANCE_SYS;
 }
 
+/* hwloc gives memory that has no cores of its own, such as CXL's, those of the nodes beside it. */
+static bool spans_nodes(const struct map *map, const struct locality *node) {
+  for (const struct locality *other = map->nodes; other < map->nodes + map->node_count; other++) {
+    if (lie_within(&other->cores, node) && !CPU_EQUAL(&other->cores, &node->cores)) return true;
+  }
+  return false;
+}
+
 int map_node_of_cores(const struct map *map, const cpu_set_t *cores) {
   for (size_t i = 0; i < map->node_count; i++) {
-    if (lie_within(cores, &map->nodes[i])) return map->nodes[i].node;
+    const struct locality *node = &map->nodes[i];
+    if (lie_within(cores, node) && !spans_nodes(map, node)) return node->node;
   }
   return ANY_NODE;
 }

@@ -266,6 +266,17 @@ TEST(Topology, PcieServer) {
   }
 }
 
+// Such memory, on a CXL card for one, is given all the cores of the nodes beside it.
+TEST(Topology, MemoryWithoutCoresOfItsOwnIsNoHome) {
+  locality nodes[] = {
+      {cores_from(0, 16), 2}, {cores_from(0, 8), 0}, {cores_from(8, 8), 1}, {cores_from(0, 0), 3}};
+  map chart = {0, nullptr, std::size(nodes), nodes};
+  cpu_set_t within = cores_from(9, 2);
+  cpu_set_t across = cores_from(4, 8);
+  EXPECT_EQ(map_node_of_cores(&chart, &within), 1);
+  EXPECT_EQ(map_node_of_cores(&chart, &across), ANY_NODE);
+}
+
 TEST(Topology, WorkstationHasNothingToPrefer) {
   Host host = workstation();
   ASSERT_EQ(host.chart.device_count, 2U + 2U) << host.failure;
