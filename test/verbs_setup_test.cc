@@ -44,6 +44,7 @@ const Phrases kTcp = {"via NET/Socket/0"};
 
 TEST(HostVerbsSetup, TakesTheBestPortsAndTheSmallerMtu) {
   expect_case({{"roce0,ib0", "ib0"}, {"on ib0:1", "LID 100", "LID 101"}, {}});
+  expect_case({{"old0", "ib0"}, {"old0:1", "LID 100"}, {}});
   expect_case(
       {{"down0,slow0,roce0", "roce0"}, {"on roce0:1 GID 3", "MTU 4096", "1 queue pair"}, {}});
   expect_case({{"roce0", "slow0"}, {"MTU 1024"}, {"slower", "100 Gb/s", "25 Gb/s", "rank 1"}});
@@ -63,12 +64,25 @@ TEST(HostVerbsSetup, IdleHardwareDrawsOneWarningUnlessThatIsMeant) {
   expect_case({{"down0", "down0"}, kTcp, {"present but unused", "no active port", "ranks 0-1"}});
   expect_case({{"roce0", "roce0"}, kTcp, {"present but unused", "NCCL_IB_HCA"}},
               setting("NCCL_IB_HCA", "mlx"));
+  expect_case({{"gone0", "gone0"}, kTcp, {"present but unused", "no device that libibverbs can"}});
   expect_case({{"efa0", "efa0"}, kTcp, {"present but unused", "EFA", "ranks 0-1"}});
   expect_case({{"ib0", "roce0"}, kTcp, {"TCP", "InfiniBand at", "RoCE at"}});
   expect_case({{"roce0", "roce0"}, kTcp, {}}, setting("NCCL_NET", "Socket"));
   expect_case({{"roce0", "roce0"}, kTcp, {}}, setting("NCCL_IB_DISABLE", "1"));
   expect_case({{"roce0", "roce0"}, kTcp, {"TCP", "rank 1"}}, [](Rank &rank) {
     if (rank.is_last()) set_env("NCCL_IBVERBS_LIB", build_path("lib/test/absent.so"));
+  });
+}
+
+TEST(HostVerbsSetup, ListingThatFailsIsTriedAgainForTheNextCommunicator) {
+  run_processes(Memory::host, 2, [](Rank &rank) {
+    use_stand_in(rank, 2, "!");
+    Comm first(rank);
+    EXPECT_TRUE(mentions(rank.take_log(), {"cannot list the RDMA devices", "via NET/Socket/0"}));
+    set_env("STAND_IN_NICS", "roce0");
+    Comm second(rank);
+    check(second, {100000});
+    expect_links(rank.take_log(), {"on roce0:1"});
   });
 }
 

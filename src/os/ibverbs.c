@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "os/descriptor.h"
 
 enum { MAX_DEVICES = 128 };
@@ -15,6 +16,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ibv_device *known[MAX_DEVICES + 1];
 static struct ibv_pd *domains[MAX_DEVICES];
 static bool is_loaded;
+static bool is_listed;
 
 /* A forked child has lost the devices' descriptors, and opens its own. */
 static void forget_in_child(void) {
@@ -44,18 +46,28 @@ static ncclResult_t load(const char *path) {
   /* Before Linux 5.12, a fork takes the queues' pages from the NIC without this. It fails only if
    * the program has registered memory already, and has then made its own choice. */
   ibverbs.fork_init();
-  struct ibv_device **list = ibverbs.get_device_list(NULL);
-  for (int i = 0; list && i < MAX_DEVICES && list[i]; i++) known[i] = list[i];
-  if (known[0]) limit_raise(LIMIT_LOCKED_MEMORY);
   is_loaded = true;
   return ncclSuccess;
+}
+
+static void list_devices(void) {
+  struct ibv_device **list = ibverbs.get_device_list(NULL);
+  if (!list) {
+    error_system("cannot list the RDMA devices");
+    log_info(LOG_INIT | LOG_NET, "NET/IB : %s", error_text());
+    return;
+  }
+  for (int i = 0; i < MAX_DEVICES && list[i]; i++) known[i] = list[i];
+  if (known[0]) limit_raise(LIMIT_LOCKED_MEMORY);
+  is_listed = true;
 }
 
 ncclResult_t ibverbs_load(const char *path, struct ibv_device ***devices) {
   pthread_mutex_lock(&lock);
   ncclResult_t result = is_loaded ? ncclSuccess : load(path);
+  if (is_loaded && !is_listed) list_devices();
+  *devices = is_listed ? known : &known[MAX_DEVICES];
   pthread_mutex_unlock(&lock);
-  *devices = known;
   return result;
 }
 

@@ -35,11 +35,11 @@ struct ibverbs_library {
 extern struct ibverbs_library ibverbs;
 
 /* The process's first success decides which library it has. An empty `path` means the system's.
- * `devices` ends with NULL. */
+ * `devices` ends with NULL, and is empty for as long as they cannot be listed. */
 ncclResult_t ibverbs_load(const char *path, struct ibv_device ***devices);
 
 /* The protection domain that all of the process's links on `device` share. It is never closed. */
 ncclResult_t ibverbs_open(struct ibv_device *device, struct ibv_pd **domain);
 
-/* All zero if the port does not exist. */
+/* All zero if the port does not exist, or the device has gone since it was opened. */
 struct ibv_port_attr ibverbs_port(const struct ibv_pd *domain, uint8_t port);

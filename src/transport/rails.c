@@ -61,11 +61,13 @@ ncclResult_t rails_check_offer(struct rail_offer *offer) {
                   : error_set(ncclInternalError, "the peer's list of ports is damaged");
 }
 
-/* Zero if they cannot talk. */
+/* Zero if they cannot talk. An InfiniBand port is addressed by its LID, which holds in one subnet.
+ */
 static int merit_of(const struct gid *a, const struct gid *b) {
   if (a->version != b->version || gid_is_ipv4(a) != gid_is_ipv4(b)) return 0;
   bool is_routable = !gid_is_within(a, &LINK_LOCAL) && !gid_is_within(b, &LINK_LOCAL);
   bool has_one_subnet = gid_is_within(a, b) && gid_is_within(b, a);
+  if (!a->version && !has_one_subnet) return 0;
   return MERIT_ALIKE + gid_is_ipv4(a) * MERIT_IPV4 + has_one_subnet * MERIT_ONE_SUBNET +
          is_routable * MERIT_ROUTABLE;
 }
@@ -130,12 +132,15 @@ ncclResult_t rails_find(struct rail rails[MAX_RAILS], uint32_t *count,
   rail_describe_end(&text, &near->ports->facts, near->ports->gids);
   text_add(&text, " against ");
   rail_describe_end(&text, &far->ports->facts, far->ports->gids);
-  return error_set(ncclSystemError, "no two GIDs have the same family and version: %s", buffer);
+  bool is_infiniband = !near->ports->gids->version && !far->ports->gids->version;
+  return error_set(ncclSystemError, "%s: %s",
+                   is_infiniband ? "the ports are in different InfiniBand subnets"
+                                 : "no two GIDs have the same family and version",
+                   buffer);
 }
 
 bool rail_is_global(const struct rail *rail) {
-  return rail->near.gid.version || rail->near.port.needs_header || rail->far.port.needs_header ||
-         !gid_is_within(&rail->far.gid, &rail->near.gid);
+  return rail->near.gid.version || rail->near.port.needs_header || rail->far.port.needs_header;
 }
 
 uint8_t rail_mtu(const struct rail *rail) {

@@ -21,7 +21,7 @@ struct port_facts {
   uint8_t number;
   uint8_t nic;          /* its index among those of the rank that offers it */
   uint8_t mtu;          /* enum ibv_mtu */
-  uint8_t needs_header; /* the global route header, even within an InfiniBand subnet */
+  uint8_t needs_header; /* the global route header, even on InfiniBand */
 };
 
 /* Plain bytes that travel. */

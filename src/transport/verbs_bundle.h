@@ -62,7 +62,7 @@ ncclResult_t bundle_register(const struct bundle *bundle, char *start, size_t by
                              unsigned access, struct ibv_mr **region);
 void bundle_deregister(struct ibv_mr **region);
 
-/* Says whether the queue pair took the writes, all or none. This end gets an event with `tag` once
+/* Says whether the queue pair took all the writes. This end gets an event with `tag` once
  * all have been acknowledged. With `announces`, the far end gets one once all have landed. */
 bool bundle_post(struct bundle *bundle, uint32_t pair, const struct write *writes, uint32_t count,
                  uint32_t tag, bool announces);

@@ -18,8 +18,7 @@ static uint32_t speed_of(const struct ibv_port_attr *port) {
 
 static enum link_layer layer_of(const struct ibv_port_attr *port) {
   if (port->state != IBV_PORT_ACTIVE) return LAYER_NONE;
-  if (port->link_layer == IBV_LINK_LAYER_INFINIBAND) return LAYER_INFINIBAND;
-  return port->link_layer == IBV_LINK_LAYER_ETHERNET ? LAYER_ROCE : LAYER_NONE;
+  return port->link_layer == IBV_LINK_LAYER_ETHERNET ? LAYER_ROCE : LAYER_INFINIBAND;
 }
 
 /* Returns how far the device got. */
@@ -36,7 +35,7 @@ static enum lack add_ports(struct nics *nics, struct ibv_device *device) {
   enum lack lack = LACK_SELECTION;
   for (nic.port = 1; nic.port < UINT8_MAX && nics->count < MAX_NICS; nic.port++) {
     struct ibv_port_attr port = ibverbs_port(nic.domain, nic.port);
-    if (port.state == IBV_PORT_NOP) break;
+    if (port.state == IBV_PORT_NOP) return nic.port == 1 ? LACK_ACCESS : lack;
     if (list[0] && !name_list_selects(list, nic.name, nic.port)) continue;
     lack = LACK_ACTIVE_PORT;
     nic.layer = layer_of(&port);

@@ -26,6 +26,10 @@ int ibv_fork_init(void) {
 struct ibv_device **ibv_get_device_list(int *num_devices) {
   static struct ibv_device *list[STAND_IN_MOST_NICS + 1];
   const char *names = getenv("STAND_IN_NICS");
+  if (names && *names == '!') {
+    errno = ENOMEM;
+    return NULL;
+  }
   int count = 0;
   for (; names && *names && count < STAND_IN_MOST_NICS; count++) {
     size_t length = strcspn(names, ",");
@@ -87,9 +91,14 @@ static bool is_named(const struct ibv_context *context, const char *start) {
   return strncmp(context->device->name, start, strlen(start)) == 0;
 }
 
+static bool is_on_infiniband(const struct ibv_context *context) {
+  return is_named(context, "ib") || is_named(context, "old");
+}
+
 struct ibv_port_attr device_port(const struct ibv_context *context) {
   enum { ONE_WIRE = 1, FOUR_WIRES = 2, EDR = 32 };
-  bool is_infiniband = is_named(context, "ib");
+  bool is_infiniband = is_on_infiniband(context);
+  uint8_t layer = is_infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
   return (struct ibv_port_attr){
       .state = is_named(context, "down") ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
       .active_mtu = is_named(context, "slow") ? IBV_MTU_1024 : IBV_MTU_4096,
@@ -97,11 +106,12 @@ struct ibv_port_attr device_port(const struct ibv_context *context) {
       .lid = (uint16_t)(is_infiniband ? 100 + device_index(context) : 0),
       .active_width = is_named(context, "slow") ? ONE_WIRE : FOUR_WIRES,
       .active_speed = EDR,
-      .link_layer = is_infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET};
+      .link_layer = is_named(context, "old") ? IBV_LINK_LAYER_UNSPECIFIED : layer};
 }
 
 int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                    struct _compat_ibv_port_attr *port_attr) {
+  if (is_named(context, "gone")) return EIO;
   if (port_num != 1) return EINVAL;
   *(struct ibv_port_attr *)port_attr = device_port(context);
   return 0;
@@ -118,7 +128,7 @@ static union ibv_gid gid_at(const struct ibv_context *context, uint32_t index) {
 int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
                       struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size) {
   if (port_num != 1 || flags || entry_size != sizeof *entry) return EINVAL;
-  bool is_infiniband = is_named(context, "ib");
+  bool is_infiniband = is_on_infiniband(context);
   if (gid_index > (is_infiniband ? 0 : CARRYING_GID)) return ENODATA;
   enum ibv_gid_type roce = gid_index % 2 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
   *entry = (struct ibv_gid_entry){.gid = gid_at(context, gid_index),
@@ -127,7 +137,7 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
 }
 
 bool device_is_addressed(const struct ibv_context *context, const struct ibv_ah_attr *address) {
-  if (is_named(context, "ib")) return address->dlid == device_port(context).lid;
+  if (is_on_infiniband(context)) return address->dlid == device_port(context).lid;
   union ibv_gid own = gid_at(context, CARRYING_GID);
   return address->is_global && address->grh.sgid_index == CARRYING_GID &&
          address->grh.hop_limit > 0 && memcmp(own.raw, address->grh.dgid.raw, sizeof own.raw) == 0;

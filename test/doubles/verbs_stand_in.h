@@ -3,8 +3,9 @@
  * order between queue pairs. Variables describe the host:
  *
  *   STAND_IN_NICS   names, separated by commas. "ib..." is InfiniBand, "efa..." is EFA, "down..."
- *                   has no cable, and "slow..." is RoCE at a quarter of the speed and MTU; all
- *                   others are RoCE
+ *                   has no cable, "old..." is InfiniBand and does not say so, "gone..." answers
+ *                   no query, and "slow..." is RoCE at a quarter of the speed and MTU; all others
+ *                   are RoCE. With "!", the devices cannot be listed
  *   STAND_IN_GPU    "dmabuf" or "peermem": how it takes GPU memory. Unset, it takes none
  *
  * A RoCE port has GIDs 0 and 1 (link-local, v1 and v2), and 2 and 3 (IPv4). Only 3 carries packets.

@@ -72,7 +72,7 @@ TEST(Rails, NeedOneFamilyAndVersion) {
   EXPECT_NE(pairing(own, offer_of({{"10.0.0.2/24"}}, 1)).find("RoCE v1"), std::string::npos);
 }
 
-TEST(Rails, InfinibandNeedsTheGlobalHeaderOnlyAcrossSubnetsOrOnDemand) {
+TEST(Rails, InfinibandNeedsTheGlobalHeaderOnlyOnDemand) {
   auto is_global = [](const char *address, bool demands) {
     rail_offer near = offer_of({{"fe80::1/64"}}, 0);
     rail_offer far = offer_of({{address}}, 0);
@@ -84,7 +84,13 @@ TEST(Rails, InfinibandNeedsTheGlobalHeaderOnlyAcrossSubnetsOrOnDemand) {
   };
   EXPECT_FALSE(is_global("fe80::2/64", false));
   EXPECT_TRUE(is_global("fe80::2/64", true));
-  EXPECT_TRUE(is_global("fe80:0:0:1::2/64", false));
+}
+
+TEST(Rails, InfinibandStaysWithinASubnet) {
+  rail_offer own = offer_of({{"fe80::1/64"}}, 0);
+  EXPECT_EQ(pairing(own, offer_of({{"fe80:0:0:1::2/64"}, {"fe80::2/64"}}, 0)), "0.0-1.0 ");
+  EXPECT_NE(pairing(own, offer_of({{"fe80:0:0:1::2/64"}}, 0)).find("different InfiniBand subnets"),
+            std::string::npos);
 }
 
 TEST(Rails, RefuseDamagedOffersAndSubnets) {
