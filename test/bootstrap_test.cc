@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "support/init.h"
+#include "support/interpose.h"
 
 namespace {
 
@@ -96,6 +97,18 @@ TEST(HostCommId, MalformedAddressIsNamed) {
       EXPECT_EQ(ncclGetUniqueId(&id), ncclInvalidArgument) << address;
       expect_reported(rank, {"NCCL_COMM_ID"});
     }
+  });
+}
+
+TEST(HostCommId, BusyNameServerIsAskedAgainAndThenNamed) {
+  run_alone(Memory::host, [](Rank &rank) {
+    ncclUniqueId id;
+    rank.configure("NCCL_COMM_ID", "127.0.0.1:4000");
+    delay_lookups(2);
+    EXPECT_OK(ncclGetUniqueId(&id));
+    delay_lookups(1000);
+    EXPECT_EQ(ncclGetUniqueId(&id), ncclSystemError);
+    expect_reported(rank, {"NCCL_COMM_ID", "Temporary failure"});
   });
 }
 

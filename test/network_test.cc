@@ -222,15 +222,35 @@ TEST_F(HostNetwork, SharedAddressesAndDeadEndsArePassedOver) {
   });
 }
 
+void link_local_only(const Cluster &cluster) {
+  cluster.cable("eth0");
+  cluster.on(0, "link add spare type bridge");  // so that the hosts number eth1 differently
+  cluster.cable_to_switch("eth1");
+  cluster.on_each(
+      "address add fe80::a:#/64 dev eth0 nodad; address add fe80::b:#/64 dev eth1 nodad");
+}
+
 TEST_F(HostNetwork, LinkLocalAddressesAreEnough) {
-  auto wire = [](const Cluster &cluster) {
-    cluster.cable("eth0");
-    cluster.on(0, "link add spare type bridge");  // so that the hosts number eth1 differently
-    cluster.cable_to_switch("eth1");
-    cluster.on_each(
-        "address add fe80::a:#/64 dev eth0 nodad; address add fe80::b:#/64 dev eth1 nodad");
-  };
-  run(2, 4, wire, [](Rank &rank) { expect_paths_through(rank, "eth1"); });
+  run(2, 4, link_local_only, [](Rank &rank) { expect_paths_through(rank, "eth1"); });
+}
+
+TEST_F(HostNetwork, LinkLocalCommIdServesHostsThatNumberInterfacesDifferently) {
+  run(2, 2, link_local_only, [](Rank &rank) {
+    if (rank.number() == 0) rank.configure("NCCL_COMM_ID", "[fe80::b:1%eth1]:4000");
+    use_every_path(rank);
+  });
+}
+
+TEST_F(HostNetwork, InterfaceThatVanishesAfterInitHoldsUpNoSplit) {
+  run(2, 2, link_local_only, [](Rank &rank) {
+    Comm comm(rank);
+    ip("link delete eth0");
+    rank.barrier();
+    ncclComm_t handle = nullptr;
+    ASSERT_EQ(ncclCommSplit(comm.handle(), 0, 0, &handle, nullptr), ncclSuccess);
+    Comm child(rank.device(), handle, rank.size(), rank.number());
+    check(child, {1000});
+  });
 }
 
 TEST_F(HostNetwork, RoutedSubnetsOfIpv6Alone) {

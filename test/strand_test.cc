@@ -4,6 +4,7 @@
 
 #include "support/blockade.h"
 #include "support/failure.h"
+#include "support/interpose.h"
 #include "support/route.h"
 #include "support/verdict.h"
 
@@ -33,6 +34,17 @@ TEST_ON_BOTH(Strands, HandsJoinLargeCallsAndEndWithTheCommunicator) {
     EXPECT_LE(count_hands(), 3);
     comm.destroy();
     EXPECT_TRUE(eventually([] { return count_hands() == 0; }));
+  });
+}
+
+TEST(HostStrands, SendsThatLackMemoryAreTriedAgain) {
+  run_processes(Memory::host, 2, [](Rank &rank) {
+    use_strands(rank);
+    starve_sends(rank.is_last() ? ENOBUFS : ENOMEM);
+    Comm comm(rank);
+    check(comm, {400001});
+    comm.destroy();
+    EXPECT_EQ(rank.take_stderr(), "");
   });
 }
 

@@ -60,7 +60,7 @@ ncclResult_t error_system(const char *format, ...) {
   char scratch[128];
   struct text text = rest_of_description();
   text_add(&text, ": %s", strerror_r(number, scratch, sizeof scratch));
-  if (number == EMFILE) limit_describe(&text, LIMIT_DESCRIPTORS);
+  if (number == EMFILE || number == ETOOMANYREFS) limit_describe(&text, LIMIT_DESCRIPTORS);
   if (number == ENOMEM) limit_describe(&text, LIMIT_ADDRESS_SPACE);
   if (number == ENOMEM && limit_locks_all_memory()) limit_describe(&text, LIMIT_LOCKED_MEMORY);
   errno = number;

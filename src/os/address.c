@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "os/random.h"
@@ -106,6 +107,20 @@ static const char *split_host(const char *text, char host[SETTING_TEXT_BYTES]) {
   return host[0] && (bracket || !strchr(host, ':')) ? colon + 1 : NULL;
 }
 
+/* All ranks of a job ask at once, and a name server may turn some away. */
+static ncclResult_t resolve(const char *host, const char *port, const struct addrinfo *hints,
+                            struct addrinfo **found) {
+  int failure = getaddrinfo(host, port, hints, found);
+  for (int64_t pause = 30 * MILLISECOND; failure == EAI_AGAIN && pause < SECOND / 2; pause *= 3) {
+    clock_sleep(pause);
+    failure = getaddrinfo(host, port, hints, found);
+  }
+  if (!failure) return ncclSuccess;
+  if (failure == EAI_SYSTEM) return error_system("cannot resolve %s", host);
+  return error_set(failure == EAI_AGAIN ? ncclSystemError : ncclInvalidArgument,
+                   "cannot resolve %s: %s", host, gai_strerror(failure));
+}
+
 ncclResult_t address_parse(union address *address, const char *text, int family) {
   char host[SETTING_TEXT_BYTES];
   const char *port = split_host(text, host);
@@ -116,10 +131,7 @@ ncclResult_t address_parse(union address *address, const char *text, int family)
   struct addrinfo hints = {
       .ai_family = family, .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
   struct addrinfo *found;
-  int failure = getaddrinfo(host, port, &hints, &found);
-  if (failure) {
-    return error_set(ncclInvalidArgument, "cannot resolve %s: %s", host, gai_strerror(failure));
-  }
+  TRY(resolve(host, port, &hints, &found));
   /* Hosts order the two families differently, and all ranks must choose alike. */
   const struct addrinfo *chosen = found;
   for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next) {

@@ -28,7 +28,8 @@ ncclResult_t dial_contact(const struct dial *dial, int *fd) {
   int count = contact_list(dial->contact, addresses);
   if (count == 0) return error_set(ncclRemoteError, "it has given no address");
   union address address = addresses[0];
-  bool is_certain = count == 1 && (dial->is_given || address_stays_on_host(&address));
+  bool is_certain = count == 1 && !address_is_link_local(&address) &&
+                    (dial->is_given || address_stays_on_host(&address));
   if (!is_certain) TRY(scout_find(dial, &address));
   struct patience patience = dial->patience;
   patience.deadline = clock_earlier(patience.deadline, clock_now() + dial->network->silence);

@@ -11,7 +11,8 @@
 #include "os/poller.h"
 
 /* A rightful caller's proof comes with its connection, so callers that linger are strangers, and
- * the oldest gives way to a new one. This bounds the descriptors that strangers can take. */
+ * the oldest gives way to a new one. This bounds the descriptors that strangers can take. Only when
+ * callers overflow the kernel's backlog does it hand over rightful ones ahead of their proofs. */
 enum { MAX_UNPROVEN = 32 };
 
 struct unproven {

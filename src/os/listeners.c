@@ -18,14 +18,17 @@ static ncclResult_t open_at(struct listeners *listeners, struct contact *contact
   union address addresses[CONTACT_MAX_ADDRESSES];
   int count = contact_list(contact, addresses);
   bool is_surveyed = contact->port == 0;
-  for (listeners->count = 0; listeners->count < count; listeners->count++) {
-    union address *address = &addresses[listeners->count];
+  listeners->count = 0;
+  for (union address *address = addresses; address < addresses + count; address++) {
     address_set_port(address, port);
     ncclResult_t result = socket_listen(address, is_surveyed, &listeners->fds[listeners->count]);
     if (result != ncclSuccess) {
+      bool has_others = listeners->count > 0 || address + 1 < addresses + count;
+      if (is_surveyed && errno == ENODEV && has_others) continue;
       listeners_close(listeners);
       return result;
     }
+    listeners->count++;
     port = address_port(address);
   }
   contact->port = port;

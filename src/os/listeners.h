@@ -1,4 +1,5 @@
-/* The sockets that listen at a contact: one for each of its addresses, and at no other. */
+/* The sockets that listen at a contact: one for each of its addresses whose interface is still
+ * there, and at no other. */
 #pragma once
 
 #include "os/contact.h"

@@ -21,6 +21,9 @@ enum { CUT_OFF_MILLISECONDS = 24000 };
 /* How long the kernel keeps a caller that has sent nothing from the listener. */
 enum { SILENT_CALLER_SECONDS = 30 };
 
+enum { SHORTAGE_TRIES = 100 };
+#define SHORTAGE_PAUSE (2 * MILLISECOND)
+
 union passed_descriptor {
   struct cmsghdr header;
   char space[CMSG_SPACE(sizeof(int))];
@@ -95,8 +98,9 @@ ncclResult_t socket_wait(int fd, short events, struct patience patience) {
 }
 
 static bool is_remote(int failure) {
-  return failure == ECONNREFUSED || failure == ECONNRESET || failure == EPIPE ||
-         failure == ETIMEDOUT || failure == EHOSTUNREACH || failure == ENETUNREACH;
+  return failure == ECONNREFUSED || failure == ECONNRESET || failure == ECONNABORTED ||
+         failure == EPIPE || failure == ETIMEDOUT || failure == EHOSTUNREACH ||
+         failure == EHOSTDOWN || failure == ENETUNREACH || failure == ENETDOWN || failure == ENONET;
 }
 
 /* Describes errno, and blames the peer where it is at fault. */
@@ -182,8 +186,19 @@ ncclResult_t socket_connect(const union address *address, struct patience patien
                    "%s", message);
 }
 
-static bool would_block(void) {
+bool socket_would_block(void) {
   return errno == EAGAIN || errno == EINTR;
+}
+
+ssize_t socket_send_message(int fd, const struct msghdr *message) {
+  for (int tries = 0; tries < SHORTAGE_TRIES; tries++) {
+    ssize_t sent = sendmsg(fd, message, MSG_NOSIGNAL);
+    if (sent >= 0 || (errno != ENOBUFS && errno != ENOMEM)) return sent;
+    clock_sleep(SHORTAGE_PAUSE);
+  }
+  shutdown(fd, SHUT_RDWR);
+  errno = ENOBUFS;
+  return -1;
 }
 
 static ssize_t send_some(int fd, const void *data, size_t bytes, int passed) {
@@ -198,7 +213,7 @@ static ssize_t send_some(int fd, const void *data, size_t bytes, int passed) {
     message.msg_control = &control;
     message.msg_controllen = sizeof control;
   }
-  return sendmsg(fd, &message, MSG_NOSIGNAL);
+  return socket_send_message(fd, &message);
 }
 
 ncclResult_t socket_send(int fd, const void *data, size_t bytes, int passed,
@@ -207,7 +222,7 @@ ncclResult_t socket_send(int fd, const void *data, size_t bytes, int passed,
     ssize_t moved = send_some(fd, (const char *)data + sent, bytes - sent, sent == 0 ? passed : -1);
     if (moved >= 0) {
       sent += (size_t)moved;
-    } else if (would_block()) {
+    } else if (socket_would_block()) {
       TRY(socket_wait(fd, POLLOUT, patience));
     } else {
       return fail("send to", "the peer");
@@ -219,7 +234,7 @@ ncclResult_t socket_send(int fd, const void *data, size_t bytes, int passed,
 size_t socket_offer(int fd, const void *data, size_t bytes) {
   ssize_t moved = send_some(fd, data, bytes, -1);
   if (moved >= 0) return bytes - (size_t)moved;
-  return would_block() ? bytes : 0;
+  return socket_would_block() ? bytes : 0;
 }
 
 /* The kernel discards descriptors for which `message` has no room, so at most one gets in. */
@@ -252,7 +267,7 @@ static ncclResult_t receive_all(int fd, char *data, size_t bytes, int *passed,
       received += (size_t)moved;
     } else if (moved == 0) {
       return error_set(ncclRemoteError, "the peer closed the connection");
-    } else if (would_block()) {
+    } else if (socket_would_block()) {
       TRY(socket_wait(fd, POLLIN, patience));
     } else {
       return fail("receive from", "the peer");
@@ -294,5 +309,5 @@ bool socket_receive_ready(int fd, void *data, size_t bytes, size_t *received) {
   if (*received >= bytes) return true;
   ssize_t moved = recv(fd, (char *)data + *received, bytes - *received, 0);
   if (moved > 0) *received += (size_t)moved;
-  return moved > 0 || (moved < 0 && would_block());
+  return moved > 0 || (moved < 0 && socket_would_block());
 }

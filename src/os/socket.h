@@ -58,11 +58,19 @@ bool socket_is_acknowledged(int fd);
 /* Acknowledges what has arrived now, which the kernel would put off for 40 ms or more. */
 void socket_acknowledge(int fd);
 
-/* Sends what fits, and never waits. Returns how many bytes are left, which is none if the
+/* sendmsg, without SIGPIPE. It outwaits a short lack of kernel memory. A long one ends the
+ * connection, or both ends would wait for what was never sent. */
+ssize_t socket_send_message(int fd, const struct msghdr *message);
+
+/* Whether errno only says to try again. */
+bool socket_would_block(void);
+
+/* Sends what fits, and waits for no room. Returns how many bytes are left, which is none if the
  * connection has ended. */
 size_t socket_offer(int fd, const void *data, size_t bytes);
 
 /* For gates. socket_listen fills in a port of zero. An address that `is_surveyed` is taken even if
- * the host cannot use it yet, or any longer. Both leave the reason for a failure in errno. */
+ * the host cannot use it yet, or any longer, unless it is link-local and its interface has gone.
+ * Both leave the reason for a failure in errno. */
 ncclResult_t socket_listen(union address *address, bool is_surveyed, int *listener);
 int socket_accept(int listener);

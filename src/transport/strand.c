@@ -1,11 +1,11 @@
 #include "transport/strand.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "os/descriptor.h"
+#include "os/socket.h"
 
 ncclResult_t strand_open(struct strand *strand, struct relay *relay, uint32_t first_channel,
                          uint32_t stride) {
@@ -24,10 +24,6 @@ void strand_close(struct strand *strand) {
 
 static char *unflagged(const struct strand *strand, size_t index) {
   return strand->unflagged + index * strand->relay->plan->shape.capacity[PROTOCOL_LL];
-}
-
-static bool would_block(ssize_t result) {
-  return result < 0 && (errno == EAGAIN || errno == EINTR);
 }
 
 static void fill_batch(struct strand *strand) {
@@ -66,9 +62,9 @@ static bool send_frames(struct strand *strand) {
   if (batch->count == 0 || strand->cannot_write) return false;
   struct msghdr message = {.msg_iov = &batch->parts[batch->written],
                            .msg_iovlen = batch->count - batch->written};
-  ssize_t sent = sendmsg(strand->fd, &message, MSG_NOSIGNAL);
+  ssize_t sent = socket_send_message(strand->fd, &message);
   /* A peer that has closed may still have frames waiting here, so only reading finds the end. */
-  if (sent < 0) strand->cannot_write = !would_block(sent);
+  if (sent < 0) strand->cannot_write = !socket_would_block();
   if (sent > 0) account_for(strand, (size_t)sent);
   return sent > 0;
 }
@@ -87,7 +83,7 @@ static bool read_into(struct strand *strand, char *target, size_t *done, size_t 
   ssize_t got = readv(strand->fd, parts, 2);
   ahead->is_dry = got < (ssize_t)(parts[0].iov_len + parts[1].iov_len);
   if (got <= 0) {
-    if (!would_block(got)) strand->has_ended = true;
+    if (got == 0 || !socket_would_block()) strand->has_ended = true;
     return false;
   }
   *moved = true;

@@ -1,6 +1,7 @@
 #include "support/interpose.h"
 
 #include <dlfcn.h>
+#include <netdb.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -18,6 +19,9 @@ thread_local Sent own_sent;
 std::atomic<uint64_t> all_bytes;
 std::atomic<uint64_t> all_messages;
 std::atomic<int> removed_family = AF_UNSPEC;
+std::atomic<int> send_failure;
+thread_local unsigned sends_tried;
+std::atomic<int> delayed_lookups;
 
 // The CUDA driver has sockets too, which are none of a test's business.
 bool is_in_library(const void *caller) {
@@ -64,6 +68,21 @@ void remove_socket_family(int family) {
   removed_family = family;
 }
 
+void starve_sends(int number) {
+  send_failure = number;
+}
+
+void delay_lookups(int count) {
+  delayed_lookups = count;
+}
+
+extern "C" int getaddrinfo(const char *name, const char *service, const addrinfo *req,
+                           addrinfo **pai) {
+  if (delayed_lookups-- > 0) return EAI_AGAIN;
+  auto real = reinterpret_cast<decltype(&getaddrinfo)>(dlsym(RTLD_NEXT, "getaddrinfo"));
+  return real(name, service, req, pai);
+}
+
 extern "C" int socket(int domain, int type, int protocol) noexcept {
   if (domain != removed_family || !is_in_library(__builtin_return_address(0)))
     return static_cast<int>(syscall(SYS_socket, domain, type, protocol));
@@ -73,6 +92,10 @@ extern "C" int socket(int domain, int type, int protocol) noexcept {
 
 extern "C" ssize_t sendmsg(int fd, const msghdr *message, int flags) {
   if (at_message != nullptr && is_in_library(__builtin_return_address(0))) at_message->count();
+  if (int number = send_failure.load(std::memory_order_relaxed); number && sends_tried++ % 2) {
+    errno = number;
+    return -1;
+  }
   ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
   if (sent <= 0) return sent;
   own_sent = {own_sent.bytes + sent, own_sent.messages + 1};

@@ -1,5 +1,5 @@
-// The test program stands between the library and three system calls, so that a test can act at an
-// exact stage of init. Without a hook all pass straight through.
+// The test program stands between the library and some calls to the system, so that a test can act
+// at an exact stage of init. Without a hook all pass straight through.
 #pragma once
 
 #include <cstdint>
@@ -39,3 +39,9 @@ void on_listen(std::function<void(int)> action);
 
 // From now on the library gets no socket of `family`, as on a kernel that was booted without it.
 void remove_socket_family(int family);
+
+// From now on every second sendmsg of each thread fails with `number`, as when memory is short.
+void starve_sends(int number);
+
+// The next `count` lookups of a name fail as if the name server were busy.
+void delay_lookups(int count);
