@@ -15,7 +15,7 @@ constexpr char GUARD = 127;
 void expect_exact_copy(filler state, size_t bytes, size_t shift) {
   std::vector<char> source(bytes + 1), slot(shift + bytes + 64, GUARD), expected = slot;
   for (size_t at = 0; at < source.size(); at++) source[at] = static_cast<char>(at % 101);
-  std::copy_n(source.begin() + 1, bytes, expected.begin() + shift);
+  std::copy_n(source.begin() + 1, bytes, expected.data() + shift);
   filler_copy(&state, slot.data() + shift, source.data() + 1, bytes);
   EXPECT_TRUE(slot == expected) << bytes << " bytes at " << shift << ", piece " << state.pieces;
 }
