@@ -40,11 +40,28 @@ TEST_ON_BOTH(Strands, HandsJoinLargeCallsAndEndWithTheCommunicator) {
 TEST(HostStrands, SendsThatLackMemoryAreTriedAgain) {
   run_processes(Memory::host, 2, [](Rank &rank) {
     use_strands(rank);
-    starve_sends(rank.is_last() ? ENOBUFS : ENOMEM);
+    starve_sends(rank.is_last() ? ENOBUFS : ENOMEM, 1);
     Comm comm(rank);
     check(comm, {400001});
     comm.destroy();
     EXPECT_EQ(rank.take_stderr(), "");
+  });
+}
+
+TEST(HostStrands, LastingLackOfMemoryLeavesNoPeerWaiting) {
+  run_processes(Memory::host, 2, [](Rank &rank) {
+    force(rank, Transport::socket);
+    Comm comm(rank);
+    check(comm, {1000});
+    rank.barrier();
+    if (rank.is_last()) {
+      starve_sends(ENOBUFS, 1000000);
+      Call(comm, {1000}).issue();
+    } else {
+      expect_failure(rank, comm, {1000}, ncclRemoteError, {named(1)});
+    }
+    rank.barrier();
+    abort_and_drain(comm);
   });
 }
 

@@ -61,8 +61,7 @@ ncclResult_t rails_check_offer(struct rail_offer *offer) {
                   : error_set(ncclInternalError, "the peer's list of ports is damaged");
 }
 
-/* Zero if they cannot talk. An InfiniBand port is addressed by its LID, which holds in one subnet.
- */
+/* Zero if they cannot talk. InfiniBand addresses by LID, which holds only in its subnet. */
 static int merit_of(const struct gid *a, const struct gid *b) {
   if (a->version != b->version || gid_is_ipv4(a) != gid_is_ipv4(b)) return 0;
   bool is_routable = !gid_is_within(a, &LINK_LOCAL) && !gid_is_within(b, &LINK_LOCAL);

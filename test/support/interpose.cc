@@ -20,7 +20,8 @@ std::atomic<uint64_t> all_bytes;
 std::atomic<uint64_t> all_messages;
 std::atomic<int> removed_family = AF_UNSPEC;
 std::atomic<int> send_failure;
-thread_local unsigned sends_tried;
+std::atomic<unsigned> failures_before_a_send;
+thread_local unsigned failed_sends;
 std::atomic<int> delayed_lookups;
 
 // The CUDA driver has sockets too, which are none of a test's business.
@@ -68,8 +69,9 @@ void remove_socket_family(int family) {
   removed_family = family;
 }
 
-void starve_sends(int number) {
+void starve_sends(int number, unsigned failures) {
   send_failure = number;
+  failures_before_a_send = failures;
 }
 
 void delay_lookups(int count) {
@@ -92,10 +94,11 @@ extern "C" int socket(int domain, int type, int protocol) noexcept {
 
 extern "C" ssize_t sendmsg(int fd, const msghdr *message, int flags) {
   if (at_message != nullptr && is_in_library(__builtin_return_address(0))) at_message->count();
-  if (int number = send_failure.load(std::memory_order_relaxed); number && sends_tried++ % 2) {
-    errno = number;
+  if (failed_sends++ < failures_before_a_send.load(std::memory_order_relaxed)) {
+    errno = send_failure;
     return -1;
   }
+  failed_sends = 0;
   ssize_t sent = syscall(SYS_sendmsg, fd, message, flags);
   if (sent <= 0) return sent;
   own_sent = {own_sent.bytes + sent, own_sent.messages + 1};

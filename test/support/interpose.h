@@ -40,8 +40,9 @@ void on_listen(std::function<void(int)> action);
 // From now on the library gets no socket of `family`, as on a kernel that was booted without it.
 void remove_socket_family(int family);
 
-// From now on every second sendmsg of each thread fails with `number`, as when memory is short.
-void starve_sends(int number);
+// From now on a thread's sendmsg fails with `number`, as when memory is short, `failures` times
+// before each that works.
+void starve_sends(int number, unsigned failures);
 
 // The next `count` lookups of a name fail as if the name server were busy.
 void delay_lookups(int count);
