@@ -35,21 +35,23 @@ class SimpleMover {
   template <int ROWS>
   using Awkward = Span<ROWS, AnyPacks<PACK>>;
 
-  // Calls visit(index, start, end, is_plain) for each of this warp's units.
+  // Calls visit(index, start, end, is_plain) for each of this warp's units. The shuffles part the
+  // counter from the other formats' loops, so that one which must spill it does not make all do so.
   template <class Visit>
   __device__ __forceinline__ void each_unit(const Order &order, Visit visit) {
+    uint32_t unit = __shfl_sync(WHOLE_WARP, unit_, 0);
 #pragma unroll 1
-    for (; unit_ < order.units.count; unit_ += blockDim.x / WARP - SIMPLE_SERVICE_WARPS) {
+    for (; unit < order.units.count; unit += threads_in_block() / WARP - SIMPLE_SERVICE_WARPS) {
       Order::Units units = order.units;
-      uint32_t index = static_cast<uint64_t>(unit_) * units.inverse >> 31;
+      uint32_t index = static_cast<uint64_t>(unit) * units.inverse >> 31;
       const Piece &piece = order.pieces[index];
-      uint32_t start = (unit_ - index * units.in_piece) << units.shift;
+      uint32_t start = (unit - index * units.in_piece) << units.shift;
       uint32_t end = min(piece.bytes, start + (1U << units.shift));
       uint32_t low_bits = reinterpret_cast<uintptr_t>(piece.input) |
                           reinterpret_cast<uintptr_t>(piece.output) | end;
       visit(index, start, end, IS_HASTY && low_bits % PACK == 0 && !task_.factor.applies);
     }
-    unit_ -= order.units.count;
+    unit_ = __shfl_sync(WHOLE_WARP, unit, 0) - order.units.count;
   }
 
   template <verb VERB>

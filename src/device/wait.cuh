@@ -14,6 +14,13 @@ static __device__ __forceinline__ uint32_t warp_in_block() {
   return __shfl_sync(WHOLE_WARP, threadIdx.x / WARP, 0);
 }
 
+// Read anew each time, or what follows from it would be kept in registers that data needs.
+static __device__ __forceinline__ uint32_t threads_in_block() {
+  uint32_t threads;
+  asm volatile("mov.u32 %0, %%ntid.x;" : "=r"(threads));
+  return threads;
+}
+
 // The launch lets a kernel start while the one before it is still ending (see module.h).
 static __device__ __forceinline__ void wait_for_stream() {
 #if __CUDA_ARCH__ >= 900
