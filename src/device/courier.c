@@ -26,16 +26,10 @@ struct device_courier {
   uint32_t block_limit; /* of those as large as a collective's, as the express's are */
   uint32_t launches;    /* that the proxy has had to serve */
   size_t bytes;
-  CUdeviceptr tables[TABLE_COUNT];
+  void *tables[TABLE_COUNT];
   struct courier_arguments arguments;
   struct ledger ledger; /* only the checked kernel has this parameter */
 };
-
-static ncclResult_t allocate(struct device_courier *courier, CUdeviceptr *memory, size_t bytes) {
-  CUDA_TRY(cuMemAlloc, memory, bytes);
-  courier->bytes += bytes;
-  return ncclSuccess;
-}
 
 ncclResult_t device_courier_open(struct device_courier **courier,
                                  const struct courier_setup *setup) {
@@ -53,13 +47,11 @@ ncclResult_t device_courier_open(struct device_courier **courier,
   made->block_limit = setup->block_limit;
   made->most_blocks =
       (uint32_t)smaller(blocks, setup->most_blocks ? setup->most_blocks : MAX_CHANNELS);
-  TRY(allocate(made, &made->tables[0], FIRST_TABLE_BYTES));
+  TRY(gpu_memory_take(&made->tables[0], FIRST_TABLE_BYTES, &made->bytes));
 
   struct courier_arguments *arguments = &made->arguments;
   size_t bytes = sizeof *arguments->tally + setup->kept * sizeof *arguments->kept;
-  CUdeviceptr state = 0;
-  TRY(allocate(made, &state, bytes));
-  arguments->tally = (struct courier_tally *)state;
+  TRY(gpu_memory_take((void **)&arguments->tally, bytes, &made->bytes));
   arguments->kept = (struct lane *)(arguments->tally + 1);
   arguments->status = setup->status;
   arguments->call = device_call_number(setup->device);
@@ -68,10 +60,8 @@ ncclResult_t device_courier_open(struct device_courier **courier,
 }
 
 void device_courier_close(struct device_courier *courier) {
-  if (courier->arguments.tally) cuda.cuMemFree((CUdeviceptr)courier->arguments.tally);
-  for (int i = 0; i < TABLE_COUNT; i++) {
-    if (courier->tables[i]) cuda.cuMemFree(courier->tables[i]);
-  }
+  gpu_memory_release(courier->arguments.tally);
+  for (int i = 0; i < TABLE_COUNT; i++) gpu_memory_release(courier->tables[i]);
   ledger_close(&courier->ledger);
   free(courier);
 }
@@ -84,8 +74,10 @@ static ncclResult_t find_table(struct device_courier *courier, size_t bytes, cha
   int index = 0;
   size_t capacity = FIRST_TABLE_BYTES;
   for (; capacity < bytes; index++) capacity *= 4;
-  if (!courier->tables[index]) TRY(allocate(courier, &courier->tables[index], capacity));
-  *table = (char *)courier->tables[index];
+  if (!courier->tables[index]) {
+    TRY(gpu_memory_take(&courier->tables[index], capacity, &courier->bytes));
+  }
+  *table = courier->tables[index];
   return ncclSuccess;
 }
 

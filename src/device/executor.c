@@ -23,14 +23,6 @@ struct device {
   struct ledger ledger;
 };
 
-static ncclResult_t allocate(struct device *device, void **memory, size_t bytes) {
-  CUdeviceptr address = 0;
-  CUDA_TRY(cuMemAlloc, &address, bytes);
-  *memory = (void *)address;
-  device->bytes += bytes;
-  return ncclSuccess;
-}
-
 ncclResult_t device_open(struct device **device, struct status *status, struct journal *journal) {
   struct device *made = calloc(1, sizeof *made);
   if (!made) return error_system("cannot allocate memory");
@@ -38,14 +30,14 @@ ncclResult_t device_open(struct device **device, struct status *status, struct j
   TRY(module_get(&made->module));
   TRY(order_open(&made->order, journal));
   size_t bytes = sizeof(struct link_state) * MAX_CHANNELS * MAX_PEERS;
-  TRY(allocate(made, (void **)&made->arguments.states, bytes));
+  TRY(gpu_memory_take((void **)&made->arguments.states, bytes, &made->bytes));
   made->arguments.status = status;
   return gpu_memory_zero(made->arguments.states, bytes);
 }
 
 void device_close(struct device *device) {
-  if (device->arguments.states) cuda.cuMemFree((CUdeviceptr)device->arguments.states);
-  if (device->team_order) cuda.cuMemFree((CUdeviceptr)device->team_order);
+  gpu_memory_release(device->arguments.states);
+  gpu_memory_release(device->team_order);
   ledger_close(&device->ledger);
   order_close(&device->order);
   free(device);
@@ -82,7 +74,7 @@ ncclResult_t device_check_data(struct device *device, uint32_t channels) {
 ncclResult_t device_learn_order(struct device *device, const struct place *place) {
   if (!place->order) return ncclSuccess;
   size_t bytes = place_order_bytes(place);
-  TRY(allocate(device, (void **)&device->team_order, bytes));
+  TRY(gpu_memory_take((void **)&device->team_order, bytes, &device->bytes));
   return gpu_memory_copy(device->team_order, place->order, bytes);
 }
 

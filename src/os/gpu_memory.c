@@ -170,6 +170,18 @@ static ncclResult_t finish(CUstream stream, ncclResult_t result) {
   return result;
 }
 
+ncclResult_t gpu_memory_take(void **address, size_t bytes, size_t *total) {
+  CUdeviceptr taken = 0;
+  CUDA_TRY(cuMemAlloc, &taken, bytes);
+  *address = (void *)taken;
+  *total += bytes;
+  return ncclSuccess;
+}
+
+void gpu_memory_release(void *address) {
+  if (address) cuda.cuMemFree((CUdeviceptr)address);
+}
+
 ncclResult_t gpu_memory_zero(void *address, size_t bytes) {
   CUstream stream = NULL;
   CUDA_TRY(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);

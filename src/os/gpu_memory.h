@@ -44,6 +44,12 @@ ncclResult_t gpu_memory_refill(struct gpu_memory *memory, const struct gpu *gpu,
 /* Accepts a half-built or zeroed object. It waits for kernels only if the memory is plain. */
 void gpu_memory_free(struct gpu_memory *memory);
 
+/* Plain memory for a rank's own kernels, not zeroed. Adds `bytes` to `total`. */
+ncclResult_t gpu_memory_take(void **address, size_t bytes, size_t *total);
+
+/* Accepts NULL. It waits for kernels. */
+void gpu_memory_release(void *address);
+
 /* Each waits for its own work, and for nothing else that the GPU is doing. */
 ncclResult_t gpu_memory_zero(void *address, size_t bytes);
 ncclResult_t gpu_memory_copy(void *target, const void *source, size_t bytes);
