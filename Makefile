@@ -41,8 +41,9 @@ test:
 # These mostly sleep until a warning is due, so they run side by side.
 	tools/with-mps $(CTEST) -R Slow -j 16
 	@tools/why-skipped $(BUILD)
-# Tests that kill a rank or trap skip themselves under MPS, which would spread the fault.
-	@if tools/has-gpu; then $(CTEST) -R '^GpuFatal'; fi
+# Tests that kill a rank or trap skip themselves under MPS, which would spread the fault. So does
+# the one in a container, whose /dev/shm is not the daemon's.
+	@if tools/has-gpu; then $(CTEST) -R '^Gpu(Fatal|Container)'; fi
 
 lint:
 	@tools/install-deps build test lint
